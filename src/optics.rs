@@ -3,7 +3,7 @@
 use crate::error::ensure;
 use crate::graph::{Graph, Serves};
 use crate::index::{Budget, Density, Masses};
-use crate::ordering::{RowOffers, TreeOffers, walk, walk_edges};
+use crate::ordering::{RowOffers, TreeOffers, copies_in_graph, walk, walk_edges};
 use crate::runtime::Workers;
 use crate::space::{Plan, Search, SearchMethod, Space};
 use crate::{ClusterOrder, Data, Result, Runtime};
@@ -81,9 +81,7 @@ impl Optics<'_> {
             self.max_eps
         );
         let rows = data.rows();
-        let masses = &self
-            .sample_weight
-            .map_or(Ok(Masses::equal(rows)), |weights| Masses::from_weights(weights, rows))?;
+        let masses = &Masses::of_rows(self.sample_weight, rows)?;
         masses.check(self.min_samples)?;
         self.runtime.run(data.size(), |workers| {
             let plan = Plan {
@@ -104,6 +102,10 @@ impl Optics<'_> {
         min_samples: usize,
         workers: &Workers,
     ) -> Result<ClusterOrder> {
+        Ok(self.walk(space, min_samples, workers)?.of_fit(min_samples, self.sample_weight))
+    }
+
+    fn walk(&self, space: &Space, min_samples: usize, workers: &Workers) -> Result<ClusterOrder> {
         let density = Density::new(min_samples, self.max_eps, &space.masses, space.scale);
         let (groups, len) = (&space.groups, space.groups.first_rows.len());
         if matches!(space.search, Search::Tree(_))
@@ -123,14 +125,23 @@ impl Optics<'_> {
                 workers,
             ),
             Search::Scan(scan) => walk(
-                RowOffers::new(&*scan.filter.to_rows(workers)?, len, density, workers)?,
+                &mut RowOffers::new(&*scan.filter.to_rows(workers)?, len, density, workers)?,
                 groups,
                 workers,
             ),
             Search::Rows(rows) => {
-                walk(RowOffers::new(rows, len, density, workers)?, groups, workers)
+                let mut offers = RowOffers::new(rows, len, density, workers)?;
+                let mut order = walk(&mut offers, groups, workers)?;
+                if let Some(copies) = offers.copies {
+                    order.first_copies = copies.finish(&order.core_distances);
+                }
+                Ok(order)
             }
-            Search::Edges(edges) => walk_edges(edges, &density, groups, workers),
+            Search::Edges(edges) => {
+                let mut order = walk_edges(edges, &density, groups, workers)?;
+                order.first_copies = copies_in_graph(edges, &order)?;
+                Ok(order)
+            }
         }
     }
 

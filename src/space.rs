@@ -2,10 +2,10 @@
 //!
 //! Every choice gives the same result, so all that is at stake here is speed.
 
-use crate::graph::{Duplicates, Groups};
+use crate::graph::{Duplicates, Groups, sparse_words};
 use crate::index::rows::{
     BitRows, Bits, DenseRows, Formula, FunctionRows, HalfRows, MatrixRows, Rows, SparseRows,
-    check_distances,
+    Tolerance,
 };
 use crate::index::scan::{ExactFilter, Filter, ProductFilter, Scan, Tiling};
 use crate::index::tree::{Patience, Tree};
@@ -110,13 +110,13 @@ impl Plan<'_> {
             },
             Data::Sparse(points, metric) => self.sparse(points, metric, work),
             Data::Matrix(matrix) => self.given(
-                Search::Rows(&MatrixRows(matrix)),
+                Search::Rows(&MatrixRows::new(matrix)),
                 rows,
                 plain.fitted_to(matrix.values().iter().copied()),
                 work,
             ),
             Data::Matrix32(matrix) => self.given(
-                Search::Rows(&MatrixRows(matrix)),
+                Search::Rows(&MatrixRows::new(matrix)),
                 rows,
                 plain.fitted_to(matrix.values().iter().map(|&distance| distance.into())),
                 work,
@@ -135,14 +135,14 @@ impl Plan<'_> {
                 self.given(
                     Search::Rows(&half),
                     rows,
-                    plain.fitted_to(half.first_row().iter().copied()),
+                    plain.fitted_to(half.first_row.iter().copied()),
                     work,
                 )
             }
             Data::Function(function) => {
-                let (whole, mut first_row) = (FunctionRows(function), vec![0.0; rows]);
-                whole.fill(0, &mut first_row, self.workers.arch)?;
-                self.given(Search::Rows(&whole), rows, plain.fitted_to(first_row), work)
+                let whole = FunctionRows::new(function, rows)?;
+                let scale = plain.fitted_to(whole.first_row.iter().copied());
+                self.given(Search::Rows(&whole), rows, scale, work)
             }
         }
     }
@@ -270,14 +270,7 @@ impl Plan<'_> {
     fn sparse<T>(&self, points: Sparse, metric: &Metric, work: Work<T>) -> Result<T> {
         let (geometry, values) = sparse_geometry(metric, points)?;
         let points = points.with_values(&values);
-        let words = |row| {
-            let (columns, values) = points.row(row);
-            columns
-                .iter()
-                .zip(values)
-                .filter(|&(_, &value)| value != 0.0)
-                .map(|(column, value)| (column, value.to_bits()))
-        };
+        let words = |row| sparse_words(points, row);
         let collapses = |row| match &geometry {
             Some(geometry) => geometry.collapses(points.row(row).1),
             None => *metric != Metric::Boolean(BooleanMetric::RussellRao),
@@ -313,9 +306,9 @@ pub(crate) fn sparse_geometry(
 /// The values of a graph of distances, checked.
 pub(crate) fn checked_edges(graph: Sparse) -> Result<Vec<f64>> {
     memory::expect(graph.values().len(), size_of::<f64>())?;
-    let mut distances = graph.values().to_vec();
+    let (mut distances, tolerance) = (graph.values().to_vec(), Tolerance::of(graph.values()));
     (0..graph.rows()).try_for_each(|row| {
-        check_distances(row, Some(graph.row(row).0), &mut distances[graph.span(row)])
+        tolerance.check(row, Some(graph.row(row).0), &mut distances[graph.span(row)])
     })?;
     Ok(distances)
 }

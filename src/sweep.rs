@@ -79,7 +79,10 @@ impl Optics<'_> {
                 values = &values[1..];
                 continue;
             };
-            let walk = |value, workers: &Workers| edges.walk(space, value, workers).map(Some);
+            let walk = |value, workers: &Workers| {
+                let order = edges.walk(space, value, workers)?;
+                Ok(Some(order.of_fit(value, self.sample_weight)))
+            };
             // Walks are serial, so they run side by side, and one left over has the threads to itself.
             let together = if sharers % workers.threads() == 1 { sharers - 1 } else { sharers };
             memory::expect(space.groups.points.len() * sharers, 128)?;

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from oracle import cdist
 from samples import generate
-from scipy.spatial.distance import cdist
 
 from optics_rs import HDBSCAN, OPTICS, Clustering, DeLiClu, DiSH, FastOPTICS, HiCO, HiSC
 
@@ -14,7 +14,7 @@ ESTIMATORS = {
     "OPTICS": OPTICS,
     "DeLiClu": partial(DeLiClu, cluster_method="hdbscan"),
     "FastOPTICS": partial(FastOPTICS, n_projections=8, random_state=0),
-    "HDBSCAN": partial(HDBSCAN, store_centers="both"),
+    "HDBSCAN": partial(HDBSCAN, store_centers="both", prediction_data=True),
     "HiSC": HiSC,
     "DiSH": partial(DiSH, eps=0.05, min_samples=10),
     "HiCO": HiCO,
@@ -42,7 +42,7 @@ ROUTES = {
     "bits": (partial(OPTICS, metric="jaccard"), lambda rows: flats(rows, 60) % 1 > 0.5),
     "scipy": (partial(OPTICS, metric="canberra", metric_params={"w": [1, 2, 3]}), flats),
     "precomputed": (partial(OPTICS, metric="precomputed"), lambda rows: cdist(*[flats(rows)] * 2)),
-    "alpha": (partial(HDBSCAN, alpha=1.5), flats),
+    "alpha": (partial(HDBSCAN, alpha=1.5, prediction_data=True), flats),
 }
 
 
@@ -88,9 +88,10 @@ def arrays(result, name=""):
     return {k: v for key, part in parts.items() for k, v in arrays(part, f"{name}.{key}").items()}
 
 
-def answers(model, X):
+def answers(model, X, names=QUESTIONS):
     """The attributes of a fitted model, and its answer to every question."""
-    return arrays({"fit": model} | {name: ask(model, X) for name, ask in questions(model).items()})
+    asked = {name: ask for name, ask in questions(model).items() if name in names}
+    return arrays({"fit": model} | {name: ask(model, X) for name, ask in asked.items()})
 
 
 def fit_and_answer(route, rows, **parameters):

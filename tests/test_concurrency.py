@@ -115,12 +115,17 @@ def test_threads_share_a_model_from_its_first_question(route):
         assert_same(found, alone)
 
 
-def test_python_exits_cleanly_while_a_daemon_thread_fits():
-    code = """if True:
+@pytest.mark.parametrize(
+    "options",
+    ["n_jobs=2", "metric='nan_euclidean'", "metric=lambda a, b: time.sleep(0) or 1.0"],
+)
+def test_python_exits_cleanly_while_daemon_threads_fit(options):
+    code = f"""if True:
         import threading, time, numpy, optics_rs
-        model = optics_rs.OPTICS(n_jobs=2)
-        X = numpy.random.default_rng(0).random((200_000, 16))
-        threading.Thread(target=model.fit, args=[X], daemon=True).start()
+        X = numpy.random.default_rng(0).random((100_000 if "n_jobs" in {options!r} else 5000, 16))
+        X[0, 0] = numpy.nan if "nan" in {options!r} else 0
+        for _ in range(3):
+            threading.Thread(target=optics_rs.OPTICS({options}).fit, args=[X], daemon=True).start()
         time.sleep(0.3)
     """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=PATIENCE)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import sklearn.cluster
 from numpy.testing import assert_array_equal
+from oracle import cdist, needs_unfused_scikit_learn
 from samples import KINDS, generate, real, word_counts
-from scipy.spatial.distance import cdist
 from twin import Order, assert_same_fit, assert_same_order, core_distances, walk
 
 import optics_rs
@@ -44,6 +44,7 @@ def test_the_case_worked_by_hand():
     assert model.labels_.tolist() == [0, 0, 1, 0, 1, 0, 0]
 
 
+@needs_unfused_scikit_learn
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("columns", "min_samples", "is_bounded"),
@@ -92,6 +93,7 @@ def test_single_precision_filtering_loses_no_neighbour(distort):
     assert_same_order(OPTICS().fit(X), walk(cdist(X, X), 5))
 
 
+@needs_unfused_scikit_learn
 @pytest.mark.parametrize("name", REAL_SETS)
 def test_samples_of_real_data(name):
     X = real(name, 2000)
@@ -99,6 +101,7 @@ def test_samples_of_real_data(name):
     assert_same_order(OPTICS(min_samples=10).fit(X), walk(cdist(X, X), 10))
 
 
+@needs_unfused_scikit_learn
 @pytest.mark.parametrize("kind", KINDS)
 def test_compute_optics_graph(kind):
     X = generate(kind, 80, 2)
@@ -110,6 +113,7 @@ def test_compute_optics_graph(kind):
     )
 
 
+@needs_unfused_scikit_learn
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("max_eps", [np.inf, 0.75])
 def test_cluster_optics_xi(kind, max_eps):
@@ -131,6 +135,7 @@ def test_cluster_optics_xi(kind, max_eps):
         assert_array_equal(clusters, their_clusters.reshape(-1, 2))
 
 
+@needs_unfused_scikit_learn
 @pytest.mark.parametrize("kind", KINDS)
 def test_cluster_optics_dbscan(kind):
     model = OPTICS(max_eps=2).fit(generate(kind, 400, 2))
@@ -145,6 +150,7 @@ def test_cluster_optics_dbscan(kind):
         )
 
 
+@needs_unfused_scikit_learn
 @pytest.mark.parametrize(
     "parameters",
     [

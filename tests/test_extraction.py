@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from extraction_twins import partition
 from numpy.testing import assert_allclose, assert_array_equal
+from oracle import cdist
 from samples import KINDS, blobs, generate, outside_file
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import cdist, squareform
+from scipy.spatial.distance import squareform
 from sklearn.cluster import DBSCAN
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
@@ -73,7 +74,8 @@ def test_the_tree_agrees_with_the_labels_and_the_plot(case, name):
         if node.parent:
             assert node.parent.span[0] <= start <= end <= node.parent.span[1]
             assert node.level <= node.parent.level
-        if name in ("xi", "local_maxima", "ranges"):
+        # Local maxima keep copies together, so only rows without any fill their span.
+        if name in ("xi", "ranges") or (name == "local_maxima" and case[0] == "continuous"):
             assert_array_equal(node.members, np.sort(inside))
             assert node.level == model.reachability_[inside[1:]].max()
         elif name == "dbscan":
@@ -160,7 +162,8 @@ def test_the_linkage_is_single_linkage_on_mutual_reachability(case):
 @pytest.mark.parametrize("size", [2, 7])
 def test_hdbscan_and_glosh_follow_the_definition(case, size):
     X, sample_weight, model, weights = fitted(case)
-    roots = twins.condensed_tree(weights, size)
+    weights = twins.with_floors(weights, X, sample_weight, model.min_samples)
+    roots = twins.condensed_tree(weights, size, sample_weight)
     expected = {frozenset(node.rows): node for root in roots for node in root.family()}
     clustering = model.extract_hdbscan(size)
     assert {frozenset(node.members) for node in clustering.nodes} == set(expected)
@@ -176,7 +179,7 @@ def test_hdbscan_and_glosh_follow_the_definition(case, size):
     probabilities = np.zeros(ROWS)
     for node in chosen:
         for row, level in node.leaves_at.items():
-            probabilities[row] = node.floor / level if level else 1
+            probabilities[row] = node.floor / level
     assert_array_equal(clustering.probabilities, probabilities)
 
     leaves = {frozenset(node.rows) for top in tops for node in top.family() if not node.children}
@@ -189,12 +192,13 @@ def test_hdbscan_and_glosh_follow_the_definition(case, size):
 
 @every_case
 def test_n_clusters_gives_every_possible_number_and_refines(case):
-    model = fitted(case)[2]
+    _, weights, model, _ = fitted(case)
+    weights = np.ones(ROWS) if weights is None else weights
     most, earlier = len(model.extract_hdbscan(3).leaves), set()
     for count in range(1, most + 1):
         clusters = partition(model.extract_n_clusters(count, min_cluster_size=3).labels)
         assert len(clusters) == count
-        assert min(map(len, clusters)) >= 3
+        assert min(weights[list(rows)].sum() for rows in clusters) >= 3
         assert len(earlier - clusters) <= 1
         earlier = clusters
     with pytest.raises(ValueError, match=f"impossible.* at most {most} separate clusters"):
@@ -252,7 +256,9 @@ def test_cluster_method_labels_and_levels_are_those_of_the_extraction(method):
     kept = model.labels_ >= 0 if eps else slice(None)
     assert_array_equal(model.labels_[kept], clustering.labels[kept])
     model.set_params(cluster_method="dbscan", eps=50, min_cluster_size=2)
-    assert model._levels_.tolist() == [node.level for node in clustering.clusters]
+    assert model.clustering_._cluster_levels.tolist() == [
+        node.level for node in clustering.clusters
+    ]
     assert clustering.n_clusters == 3
 
 

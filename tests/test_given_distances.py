@@ -1,19 +1,22 @@
 """Distances that the caller supplies: matrices, graphs and functions."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 import scipy.sparse
 import sklearn.cluster
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import cdist
 from samples import KINDS, blobs, generate, word_counts
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import squareform
 from sklearn.metrics import pairwise_distances
+from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 from twin import assert_same_fit, assert_same_order, walk
 
-from optics_rs import OPTICS
+from optics_rs import HDBSCAN, OPTICS
 
 
 def precomputed(distances, **parameters):
@@ -173,3 +176,66 @@ def test_a_callable_cannot_change_the_input():
     X = blobs(5)
     OPTICS(metric=destructive).fit(X)
     assert_array_equal(X, blobs(5))
+
+
+@pytest.mark.parametrize("estimator", [OPTICS, HDBSCAN])
+@pytest.mark.parametrize("half", [np.triu, np.tril, lambda D: np.where(np.tri(len(D)), D, np.inf)])
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_half_a_matrix_is_named(estimator, half, form):
+    with pytest.raises(ValueError, match="one side of its diagonal"):
+        estimator(metric="precomputed").fit(form(half(cdist(blobs(), blobs()))))
+
+
+@pytest.mark.parametrize("estimator", [OPTICS, partial(HDBSCAN, prediction_data=True)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("offset", [0, 30])
+@pytest.mark.parametrize("form", ["matrix", "graph", "callable"])
+def test_a_distance_that_rounding_has_made_negative_is_zero(estimator, dtype, offset, form):
+    X = (generate("duplicates", 70, 40) + offset).astype(dtype)
+    distances = 1 - cosine_similarity(X)
+    assert distances.min() < 0
+
+    def fitted(values):
+        if form == "callable":
+            rows = np.arange(len(X))[:, None]
+            return estimator(metric=lambda a, b: values[int(a[0]), int(b[0])]).fit(rows), rows
+        pairs = tuple(np.indices(values.shape).reshape(2, -1))
+        data = values if form == "matrix" else scipy.sparse.coo_array((values.ravel(), pairs))
+        return estimator(metric="precomputed").fit(data), data
+
+    (model, data), (expected, clean) = fitted(distances), fitted(distances.clip(0))
+    assert_same_fit(model, expected)
+    assert_array_equal(model.predict(data), expected.predict(clean))
+    distances[5, 9] = distances[9, 5] = -0.001
+    with pytest.raises(ValueError, match="Negative"):
+        fitted(distances)
+
+
+@pytest.mark.parametrize("form", [np.array, list, lambda vector: vector.astype(">f8")])
+def test_condensed_distances_give_the_result_of_their_square_form(form):
+    distances = cdist(blobs(), blobs())
+    model = precomputed(form(squareform(distances)))
+    assert_same_fit(model, precomputed(distances))
+    scores = (model.outlier_scores("lof", X) for X in (form(squareform(distances)), distances))
+    assert_array_equal(*scores)
+    with pytest.raises(ValueError, match="no number of pairs"):
+        precomputed(form(squareform(distances)[1:]))
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "dice", "sokalsneath", "yule"])
+@pytest.mark.parametrize("params", [None, {"w": np.ones(20)}])
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_empty_samples_are_at_distance_zero(metric, params, form):
+    X = word_counts(40, 20) > 0
+    X[[3, 11]] = 0
+    model = OPTICS(min_samples=2, metric=metric, metric_params=params).fit(form(X))
+    assert model.core_distances_[[3, 11]].tolist() == [0, 0]
+
+
+def test_rows_that_share_no_column_are_not_neighbours():
+    X = blobs()
+    X[0, 0] = X[1, 1] = np.nan
+    distances = np.nan_to_num(pairwise_distances(X, metric="nan_euclidean"), nan=np.inf)
+    assert_allclose(
+        OPTICS(metric="nan_euclidean").fit(X).core_distances_, walk(distances, 5)[1], atol=1e-6
+    )

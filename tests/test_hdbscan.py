@@ -9,8 +9,9 @@ import scipy.sparse
 import sklearn.cluster
 from extraction_twins import partition
 from numpy.testing import assert_allclose, assert_array_equal
+from oracle import cdist
 from samples import KINDS, blobs, generate, real, word_counts
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import squareform
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
@@ -39,7 +40,8 @@ def test_estimator_checks(estimator, check):
 
 
 def test_the_parameters_are_scikit_learns():
-    assert HDBSCAN(7, 3, 0.5).get_params() == sklearn.cluster.HDBSCAN(7, 3, 0.5).get_params()
+    expected = sklearn.cluster.HDBSCAN(7, 3, 0.5).get_params() | {"prediction_data": False}
+    assert HDBSCAN(7, 3, 0.5).get_params() == expected
 
 
 @pytest.mark.parametrize("columns", [2, 5, 30])
@@ -87,7 +89,8 @@ def test_without_ties_every_option_gives_scikit_learns_result(method, single, mo
 def test_epsilon_undoes_the_splits_below_it(method, single, kind):
     # scikit-learn 1.9 raises a TypeError on NumPy 2.4 whenever there is such a split.
     X = generate(kind, 150, 2)
-    (root,) = twins.condensed_tree(twins.mutual_reachability(cdist(X, X), 2), 4)
+    weights = twins.with_floors(twins.mutual_reachability(cdist(X, X), 2), X, None, 2)
+    (root,) = twins.condensed_tree(weights, 4)
     parents = {id(child): node for node in root.family() for child in node.children}
     tops = [root] if single else root.children
     stable = [node for top in tops for node in top.most_stable()]
@@ -157,11 +160,12 @@ def test_other_metrics(options, scipy_name):
     assert_same_cuts(HDBSCAN(3, **options).fit(X), weights)
 
 
-def test_a_sparse_graph_is_read_as_scikit_learn_reads_it():
+def test_a_sparse_graph_is_scikit_learns_but_a_row_counts_itself():
     graph = kneighbors_graph(generate("continuous", 150, 2), 50, mode="distance")
     graph = graph.maximum(graph.T)
     before = graph.copy()
-    model, expected = HDBSCAN(metric="precomputed").fit(graph), theirs(graph, metric="precomputed")
+    model = HDBSCAN(metric="precomputed").fit(graph)
+    expected = theirs(graph, metric="precomputed", min_samples=4)
     for cut in [0.3, 0.6, 1.2]:
         assert partition(model.dbscan_clustering(cut)) == partition(expected.dbscan_clustering(cut))
     assert (graph != before).nnz == 0
@@ -185,8 +189,7 @@ def test_centres_are_weighted_and_skip_rows_that_are_not_finite(form, metric):
 def test_parts_at_an_infinite_distance_are_clusters():
     distances = cdist(B, B)
     distances[distances > 5] = np.inf
-    with pytest.warns(UserWarning, match="infinite distances"):
-        labels = HDBSCAN(20, metric="precomputed").fit_predict(distances)
+    labels = HDBSCAN(20, metric="precomputed").fit_predict(distances)
     assert_array_equal(labels, np.repeat([0, 1, 2], 40))
 
 
@@ -210,3 +213,86 @@ def test_bad_parameters_are_named(options):
 
 def test_sizes_beyond_the_data():
     assert (HDBSCAN(10**30, 3, max_cluster_size=10**30).fit_predict(B) == -1).all()
+
+
+@pytest.mark.parametrize("method", ["eom", "leaf"])
+@pytest.mark.parametrize("epsilon", [0, 0.01, 0.3, 5])
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_one_blob_is_a_single_cluster_if_that_is_allowed(method, epsilon, decimals):
+    options = {"cluster_selection_method": method, "cluster_selection_epsilon": epsilon}
+    model = HDBSCAN(40, allow_single_cluster=True, **options)
+    labels = model.fit_predict(blobs(200)[:200].round(decimals))
+    assert labels.max() == 0
+    assert np.count_nonzero(labels == 0) >= 40
+
+
+@pytest.mark.parametrize("form", [scipy.sparse.csr_matrix, scipy.sparse.coo_array, squareform])
+def test_the_container_of_the_distances_changes_nothing(form):
+    distances = cdist(*[generate("continuous", 200, 2)] * 2)
+    for estimator in HDBSCAN, OPTICS:
+        found, expected = (
+            estimator(metric="precomputed").fit(X) for X in (form(distances), distances)
+        )
+        assert_array_equal(found.core_distances_, expected.core_distances_)
+        assert_array_equal(found.labels_, expected.labels_)
+
+
+def neighbour_graph():
+    """Of three blobs, and so in three parts. The last row has two neighbours only."""
+    graph = kneighbors_graph(blobs(60), 10, mode="distance").toarray()
+    graph = np.pad(np.maximum(graph, graph.T), (0, 1))
+    graph[-1, :2] = graph[:2, -1] = 1
+    return graph
+
+
+def test_a_graph_in_parts_has_clusters_and_a_short_row_is_noise():
+    labels = HDBSCAN(10, metric="precomputed").fit_predict(
+        scipy.sparse.csr_array(neighbour_graph())
+    )
+    assert_array_equal(labels, np.repeat([0, 1, 2, -1], [60, 60, 60, 1]))
+
+
+@pytest.mark.parametrize("max_distance", [0.3, 2, 50])
+@pytest.mark.parametrize("rows", [slice(None), slice(0, 25)])
+def test_max_distance_is_that_of_the_missing_entries(max_distance, rows):
+    graph = neighbour_graph()[rows, rows]
+    is_missing = (graph == 0) & ~np.eye(len(graph), dtype=bool)
+    expected = HDBSCAN(metric="precomputed").fit(np.where(is_missing, max_distance, graph))
+    for form in scipy.sparse.csr_array(graph), np.where(is_missing, np.inf, graph):
+        model = HDBSCAN(metric="precomputed", metric_params={"max_distance": max_distance})
+        assert partition(model.fit_predict(form)) == partition(expected.labels_)
+        assert_array_equal(model.probabilities_, expected.probabilities_)
+
+
+@pytest.mark.parametrize(
+    "metric", ["nan_euclidean", lambda a, b: np.sqrt(np.nanmean((a - b) ** 2))]
+)
+@pytest.mark.filterwarnings("ignore:Mean of empty slice")
+def test_missing_values_are_clustered_if_the_metric_takes_them(metric):
+    truth = np.repeat([0, 1, 2], 30)
+    X = np.random.default_rng(0).normal(0, 0.5, (90, 4)) + 10 * truth[:, None]
+    X[np.arange(0, 90, 3), np.arange(30) % 4] = np.nan
+    model = HDBSCAN(10, metric=metric, store_centers="both")
+    model.fit(np.vstack([X, [np.nan] * 4, [np.inf, np.nan, 0, 0]]))
+    assert_array_equal(model.labels_, [*truth, -3, -2])
+    assert_allclose(model.centroids_, np.repeat([[0], [10], [20]], 4, axis=1), atol=0.4)
+    model = OPTICS(min_samples=10, metric=metric, cluster_method="hdbscan").fit(X)
+    assert_array_equal(model.predict(X + 0.01), truth)
+
+
+def test_a_function_that_passes_nan_on_has_those_rows_set_aside():
+    model = HDBSCAN(20, metric=lambda a, b: np.abs(a - b).sum()).fit(np.vstack([[np.nan, 0], B]))
+    assert_array_equal(model.labels_, np.repeat([-3, 0, 1, 2], [1, 40, 40, 40]))
+
+
+@pytest.mark.parametrize("lowest", [-180, 0])
+def test_a_centroid_on_the_sphere_may_lie_on_the_date_line_or_a_pole(lowest):
+    rng = np.random.default_rng(0)
+    across = rng.normal([20, 180], 1, (80, 2))
+    polar = np.column_stack([rng.uniform(88, 90, 80), rng.uniform(0, 360, 80)])
+    X = np.vstack([across, rng.normal([-30, 300], 1, (80, 2)), polar])
+    X[:, 1] = (X[:, 1] - lowest) % 360 + lowest
+    model = HDBSCAN(30, metric="haversine", store_centers="centroid").fit(np.radians(X))
+    centroids = np.degrees(model.centroids_[model.labels_[::80]])
+    assert_allclose(abs(centroids[:2]), [[20, 180], [30, 60 if lowest else 300]], atol=0.5)
+    assert centroids[2, 0] > 89.5

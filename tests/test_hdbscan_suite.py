@@ -9,12 +9,15 @@ from optics_rs import HDBSCAN
 pytestmark = pytest.mark.filterwarnings(
     "ignore:Data will be converted to boolean",
     "ignore:The precomputed matrix has a non-zero diagonal",
-    "ignore:Some rows are joined to the others by infinite distances",
 )
 
 OF_PRIVATE_HELPERS = {"test_labelling_distinct", "test_labelling_thresholding"}
 # It expects a warning about the default of `copy`, which has no effect here.
 LEFT_OUT = OF_PRIVATE_HELPERS | {"test_hdbscan_default_copy_warning"}
+# They expect errors for graphs that are clustered here.
+LEFT_OUT |= {
+    f"test_hdbscan_sparse_distances_{kind}" for kind in ("too_few_nonzero", "disconnected_graph")
+}
 
 globals().update(
     (name, test)

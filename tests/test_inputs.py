@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from oracle import cdist
 from samples import generate, word_counts
-from scipy.spatial.distance import cdist
 from twin import assert_same_fit
 
 from optics_rs import OPTICS, cluster_optics_dbscan, cluster_optics_xi

@@ -5,8 +5,8 @@ import pytest
 import scipy.sparse
 import sklearn.cluster
 from numpy.testing import assert_allclose
+from oracle import cdist
 from samples import KINDS, generate, real, word_counts
-from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 from twin import assert_same_fit, assert_same_order, walk
 

@@ -1,5 +1,8 @@
 """``sample_weight``, ``memory``, ``n_jobs`` and ``verbose``."""
 
+import os
+import subprocess
+import sys
 import threading
 
 import joblib
@@ -7,9 +10,10 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from oracle import cdist
 from samples import KINDS, blobs, generate
-from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
+from threadpoolctl import threadpool_limits
 from twin import assert_same_fit, assert_same_order, walk
 
 from optics_rs import OPTICS, _native
@@ -115,8 +119,32 @@ def test_any_n_jobs_gives_one_result(n_jobs):
 )
 def test_omp_num_threads_is_the_default_limit(variable, n_jobs, threads, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", variable)
-    with resources(n_jobs) as allowed:
+    with threadpool_limits(os.cpu_count(), "openmp"), resources(n_jobs) as allowed:
         assert allowed.threads == threads
+
+
+def threads_for(n_jobs):
+    with resources(n_jobs) as allowed:
+        return allowed.threads or _native.cores()
+
+
+def test_threadpool_limits_is_a_default_limit_too():
+    with threadpool_limits(1):
+        assert (threads_for(None), threads_for(2)) == (1, 2)
+
+
+def test_negative_n_jobs_count_back_from_the_same_cores(monkeypatch):
+    monkeypatch.setattr(_native, "cores", lambda: 6)
+    assert [threads_for(n_jobs) for n_jobs in (-1, -2, -6, -7)] == [6, 5, 1, 1]
+
+
+@pytest.mark.parametrize("setting", ["os.environ['TQDM_DISABLE'] = '1'", "sys.stderr = None"])
+def test_verbose_works_without_a_bar(setting):
+    fit = "import optics_rs; print(optics_rs.OPTICS(verbose=True).fit([[0]] * 9).labels_.size)"
+    done = subprocess.run(
+        [sys.executable, "-c", f"import os, sys; {setting}; {fit}"], capture_output=True
+    )
+    assert (done.returncode, done.stdout.strip(), done.stderr) == (0, b"9", b"")
 
 
 def test_only_verbose_prints_and_it_leaves_no_thread(capsys):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from oracle import cdist
 from samples import blobs, generate, outside_file
-from scipy.spatial.distance import cdist
 from sklearn.neighbors import LocalOutlierFactor, kneighbors_graph
 
 from optics_rs import OPTICS
@@ -13,7 +13,6 @@ from optics_rs import OPTICS
 METHODS = ["optics_of", "lof"]
 
 
-@pytest.mark.filterwarnings("ignore:.*rows score infinity")
 @pytest.mark.parametrize(
     ("output", "data", "method", "min_samples"),
     [
@@ -28,7 +27,10 @@ def test_scores_equal_elkis(output, data, method, min_samples):
     with np.load(outside_file("reference", f"{output}.npz")) as stored:
         expected = np.where(np.isnan(stored["score"]), 1, stored["score"])
     scores = OPTICS(min_samples=min_samples).fit(X).outlier_scores(method)
-    assert_allclose(scores, expected, rtol=1e-9)
+    # ELKI scores the neighbours of a pile infinite.
+    is_finite = np.isfinite(expected)
+    assert_allclose(scores[is_finite], expected[is_finite], rtol=1e-9)
+    assert np.isfinite(scores).all()
 
 
 @pytest.mark.parametrize("columns", [2, 8, 50])
@@ -59,10 +61,10 @@ def test_whole_weights_are_repeated_rows(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_copies_score_one_and_their_neighbours_infinity(method):
-    model = OPTICS(min_samples=3).fit([[0], [0], [0], [1]])
-    with pytest.warns(UserWarning, match="score infinity"):
-        assert_array_equal(model.outlier_scores(method), [1, 1, 1, np.inf])
+def test_a_pile_scores_one_and_a_row_beside_it_more(method):
+    scores = OPTICS(min_samples=3).fit([[0], [0], [0], [1]]).outlier_scores(method)
+    assert_array_equal(scores[:3], 1)
+    assert 2 < scores[3] < np.inf
 
 
 def test_a_neighbour_graph_serves_if_its_rows_are_long_enough():

@@ -9,8 +9,8 @@ import pytest
 import scipy.sparse
 import sklearn.cluster
 from numpy.testing import assert_allclose, assert_array_equal
+from oracle import cdist
 from samples import blobs, generate, word_counts
-from scipy.spatial.distance import cdist
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import adjusted_rand_score
 from twin import assert_same_fit, assert_same_order, walk

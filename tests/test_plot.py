@@ -13,6 +13,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+import sklearn
 from matplotlib.backend_bases import MouseButton, MouseEvent
 from matplotlib.colors import to_rgba
 from numpy.testing import assert_allclose, assert_array_equal
@@ -350,3 +351,21 @@ def test_the_demo(tmp_path, monkeypatch, capsys):
     assert "273,280 pixels" in capsys.readouterr().out
     image = plt.imread(tmp_path / "figure.png")
     assert all(np.isclose(image, colour, atol=0.01).all(axis=2).any() for colour in CLUSTERS[:5])
+
+
+@pytest.mark.parametrize("draw", [plot.reachability, plot.k_distance, plot.dendrogram])
+@pytest.mark.parametrize("kind", ["continuous", "duplicates"])
+def test_heights_can_be_put_on_a_logarithmic_axis(draw, kind):
+    model = OPTICS().fit(generate(kind, 200, 2))
+    ax = draw(model)
+    ax.set_yscale("log")
+    ax.figure.draw_without_rendering()
+    assert 0 < ax.get_ylim()[0] < np.median(model.core_distances_[model.core_distances_ > 0])
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_scikit_learns_output_setting_changes_no_plot(output):
+    X = generate("continuous", 100, 3)
+    expected = plot.spanning_tree(OPTICS().fit(X), X).dataLim.bounds
+    with sklearn.config_context(transform_output=output):
+        assert plot.spanning_tree(OPTICS().fit(X), X).dataLim.bounds == expected

@@ -4,11 +4,12 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from oracle import cdist
 from samples import KINDS, blobs, generate, word_counts
-from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
 
 from optics_rs import OPTICS
@@ -24,7 +25,9 @@ def by_definition(model, distances, level):
     offers = np.maximum(np.around(distances, 15), model.core_distances_)
     offers[distances > model.max_eps] = np.inf
     is_within = offers.min(axis=1) <= np.around(level, 15)
-    return np.where(is_within, model.labels_[offers.argmin(axis=1)], -1)
+    labels = np.where(is_within, model.labels_[offers.argmin(axis=1)], -1)
+    is_equal = (distances < 1e-14) & (model.labels_ >= 0)
+    return np.where(is_equal.any(axis=1), model.labels_[is_equal.argmax(axis=1)], labels)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -61,9 +64,17 @@ def test_every_form_of_search_agrees(metric, form):
         OPTICS(metric=metric, metric_params=params.get(metric)).fit(X).core_distances_
     )
     model = cut(eps, metric=metric, metric_params=params.get(metric)).fit(form(X))
-    expected = by_definition(model, cdist(new, X, metric, **params.get(metric, {})), eps)
+    distances = cdist(new, X, metric, **params.get(metric, {}))
+    expected = by_definition(model, distances, eps)
+    # SciPy's last digits can break a tie between offers another way.
+    offers = np.maximum(distances, model.core_distances_)
+    is_cheapest = offers <= offers.min(axis=1, keepdims=True) + 1e-12
     for given in (new, scipy.sparse.csr_array(new)):
-        assert_array_equal(model.predict(given) >= 0, expected >= 0)
+        labels = model.predict(given)
+        is_tied = (is_cheapest & (model.labels_ == labels[:, None])).any(axis=1)
+        is_inexact = metric in ("cosine", "mahalanobis")
+        assert ((labels == expected) | (is_inexact & is_tied & (expected >= 0))).all()
+    assert len(set(expected)) > 1
 
 
 def test_boolean_rows_and_callables():
@@ -101,6 +112,49 @@ def test_centres_join_their_clusters_and_far_rows_are_noise(method):
     labels = model.predict([[0, 0], [10, 0], [20, 0], [10, 50]])
     assert_array_equal(labels, [*(np.median(part) for part in np.split(model.labels_, 3)), -1])
     assert len(set(labels)) == 4
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("form", ["tree", "scan", "sparse", "cosine", "bits", "matrix", "callable"])
+def test_a_row_equal_to_clustered_rows_gets_one_of_their_labels(method, kind, form):
+    X = generate(kind, 60 if form == "callable" else 400, 2 if form in ("tree", "matrix") else 20)
+    X = X > 0 if form == "bits" else X
+    metric, data = {
+        "sparse": ("euclidean", scipy.sparse.csr_array(np.pad(X, [(0, 0), (0, 80)]))),
+        "cosine": ("cosine", X),
+        "bits": ("jaccard", X),
+        "matrix": ("precomputed", cdist(X, X)),
+        "callable": (lambda a, b: np.abs(a - b).sum(), X),
+    }.get(form, ("euclidean", X))
+    model = OPTICS(metric=metric).fit(data)
+    eps = np.median(model.core_distances_) if method == "dbscan" else None
+    labels = model.set_params(cluster_method=method, eps=eps).fit(data).labels_
+    is_clustered_copy = (X[:, None] == X).all(axis=2) & (labels >= 0)
+    is_theirs = (is_clustered_copy & (model.predict(data)[:, None] == labels)).any(axis=1)
+    assert is_theirs.any()
+    assert_array_equal(is_theirs, is_clustered_copy.any(axis=1))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda times: times[:, None],
+        lambda times: (times - times[0])[:, None],
+        lambda times: pd.DataFrame({"when": times}),
+        lambda times: pl.DataFrame({"when": times}),
+        lambda times: [[time] for time in times],
+    ],
+)
+def test_times_in_another_unit_are_refused_and_so_are_missing_ones(form):
+    times = (1.7e12 + 1e6 * blobs()[:, 0]).astype("datetime64[ms]")
+    model = OPTICS(cluster_method="hdbscan", min_cluster_size=20).fit(form(times))
+    assert_array_equal(model.predict(form(times)), np.repeat([0, 1, 2], 40))
+    with pytest.raises(ValueError, match=r"times in ns.* in ms\. Convert"):
+        pickle.loads(pickle.dumps(model)).predict(form(times.astype("datetime64[ns]")))
+    times[7] = "NaT"
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(form(times))
 
 
 def test_answers_depend_on_the_last_fit_alone():

@@ -6,6 +6,7 @@
 import inspect
 import math
 import os
+import re
 import warnings
 from contextlib import contextmanager
 from fractions import Fraction
@@ -53,6 +54,24 @@ CHOICES = {
 }
 
 
+#: Other words by which a refusal may name a parameter or an argument.
+ALSO_NAMED = {
+    "random_state": ["[Ss]eed"],
+    "metric_params": ["'p'", r"\bV\b", "scale"],
+    "p": ["scale"],
+    "min_cluster_size": ["min_samples"],
+    "labels": ["owners"],
+    "levels": ["owners"],
+    "ordering": ["no rows", "number of samples"],
+    "metric": ["haversine", "square"],
+    "X": ["number of samples", "array", "float", "Complex", "features"],
+    "sample_weight": ["sample weight"],
+    "nodes": ["iterable"],
+    "ranges": ["a range needs"],
+    "estimator": ["sweep needs"],
+}
+
+
 def values_of(name):
     return st.one_of(map(st.sampled_from, filter(None, [CHOICES.get(name), EXTREMES])))
 
@@ -70,15 +89,50 @@ def tables(draw, elements=(0.0, 1.0, -1.0, 0.1, 3.0, TINY, 1e-160, 1e160, HUGE, 
 
 
 @contextmanager
-def may_be_refused():
-    """A refusal is a ValueError or a TypeError. NumPy's arithmetic must not warn on the way."""
+def refused_only_for(*causes):
+    """A refusal is a ValueError or a TypeError that names one of the causes, which are patterns.
+
+    So a call with nothing odd about it must succeed. NumPy's arithmetic must not warn on the way.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         warnings.filterwarnings("error", category=RuntimeWarning, module="optics_rs")
         try:
             yield
-        except (TypeError, ValueError):
-            return
+        except (TypeError, ValueError) as error:
+            if not any(re.search(cause, str(error)) for cause in causes):
+                raise
+
+
+def oddities(X, metric="euclidean"):
+    """The causes for which these rows may be refused."""
+    is_sparse = scipy.sparse.issparse(X)
+    X = X.toarray() if is_sparse else X
+    sizes = abs(X[np.isfinite(X) & (X != 0)])
+    is_extreme = not ((sizes > 1e-100) & (sizes < 1e100)).all()
+    found = {
+        "NaN": np.isnan(X).any(),
+        "infinit": np.isinf(X).any(),
+        "scale": is_extreme,
+        "sample": np.isfinite(X).all(axis=1).sum() < 15,
+        "[Ss]parse": is_sparse,
+        "square|diagonal|symmetric|Negative|features|fewer than": metric == "precomputed",
+        "latitude": metric == "haversine",
+        "constant|singular": metric in ("seuclidean", "mahalanobis", "correlation"),
+        "undefined": is_extreme and metric == "braycurtis",
+        "fewer than min_samples": metric == "nan_euclidean" and np.isnan(X).any(),
+    }
+    return [cause for cause, applies in found.items() if applies]
+
+
+#: What a question may lack in any model: so many rows, so wide a radius, or any cluster.
+LACKS = {
+    "ranges": ["a range needs"],
+    "dbscan": ["max_eps"],
+    "n_clusters": ["impossible"],
+    "optics_of": ["at least 2"],
+    "lof": ["at least 2"],
+}
 
 
 def assert_sound(result, rows):
@@ -95,15 +149,16 @@ def assert_sound(result, rows):
         assert result.probabilities is None or (abs(result.probabilities - 0.5) <= 0.5).all()
 
 
-def ask_all(model, X):
+def ask_all(model, X, causes):
     assert_sound(model, X.shape[0])
     for name, ask in questions(model).items():
-        with may_be_refused():
+        with refused_only_for(*causes, *LACKS.get(name, [])):
             answer = ask(model, X) if name != "directions" else model.local_directions(0)
             if isinstance(answer, Clustering):
                 assert_sound(answer, X.shape[0])
             else:
-                assert not np.isnan(answer).any(), name
+                is_sound = model.labels_ != -3 if len(answer) == X.shape[0] else True
+                assert not (np.isnan(answer).T & is_sound).any(), name
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -111,7 +166,7 @@ def test_each_extreme_value_of_each_parameter(name):
     X = flats(24, 2)
     for parameter in sorted(ESTIMATORS[name]().get_params().keys() - {"memory", "verbose"}):
         for value in EXTREMES:
-            with may_be_refused():
+            with refused_only_for(parameter, *ALSO_NAMED.get(parameter, [])):
                 assert_sound(ESTIMATORS[name](**{parameter: value}).fit(X), len(X))
 
 
@@ -121,10 +176,13 @@ def test_each_extreme_value_of_each_parameter(name):
 def test_odd_rows_with_odd_parameters(name, X, data):
     model = ESTIMATORS[name]()
     names = sorted(model.get_params().keys() - {"memory", "verbose"})
-    for parameter in data.draw(st.sets(st.sampled_from(names), max_size=2)):
+    changed = data.draw(st.sets(st.sampled_from(names), max_size=2))
+    for parameter in changed:
         model.set_params(**{parameter: data.draw(values_of(parameter))})
-    with may_be_refused():
-        ask_all(model.fit(X), X)
+    causes = [word for name in changed for word in [name, *ALSO_NAMED.get(name, [])]]
+    causes += oddities(X, str(getattr(model, "metric", "")))
+    with refused_only_for(*causes):
+        ask_all(model.fit(X), X, causes)
 
 
 @examples(120)
@@ -136,13 +194,20 @@ def test_odd_rows_with_odd_parameters(name, X, data):
     weights=st.none() | arrays(float, 30, elements=st.sampled_from([0, 1, TINY, 1e300, -1])),
 )
 def test_odd_rows_and_weights_under_every_metric(estimator, X, new, metric, weights):
-    with may_be_refused():
-        if estimator is HDBSCAN:
-            ask_all(HDBSCAN(metric=metric, store_centers="medoid").fit(X), X)
-            return
+    causes = oddities(X, metric)
+    if estimator is HDBSCAN:
+        with refused_only_for(*causes):
+            model = HDBSCAN(metric=metric, store_centers="medoid", prediction_data=True)
+            ask_all(model.fit(X), X, causes)
+        return
+    causes += [] if weights is None else ["sample.weight"]
+    with refused_only_for(*causes):
         for model in optics_rs.sweep(OPTICS(metric=metric), X, [2, 7], sample_weight=weights):
-            ask_all(model, X)
-            assert model.predict(new).shape == (new.shape[0],)
+            ask_all(model, X, causes)
+            with refused_only_for(
+                *oddities(new, metric), *["features"] * (new.shape[1] != X.shape[1])
+            ):
+                assert model.predict(new).shape == (new.shape[0],)
 
 
 ROWS = flats(40)
@@ -182,7 +247,7 @@ def test_each_extreme_value_of_each_argument(call, needed):
     call(**needed)
     for name in inspect.signature(call).parameters:
         for value in [*CHOICES.get(name, []), *EXTREMES, *([value] * 2 for value in EXTREMES)]:
-            with may_be_refused():
+            with refused_only_for(name, *ALSO_NAMED.get(name, [])):
                 str(call(**needed | {name: value}))
 
 
@@ -212,25 +277,28 @@ def test_any_arrays_as_a_plot(data, rows):
         *(lambda ask=ask: str(ask(model, flats(3))) for ask in questions(model).values()),
     ]
     for call in calls:
-        with may_be_refused():
+        with refused_only_for(
+            "predecessor",
+            "impossible",
+            "a range needs",
+            "must come after",
+            *["no rows|values|number of samples"] * (rows < 2),
+        ):
             call()
 
 
 def test_a_row_of_hico_must_be_one_of_its_rows():
     model = HiCO().fit(ROWS)
     assert_same(model.local_directions(-1), model.local_directions(len(ROWS) - 1))
-    for row in [len(ROWS), *EXTREMES[5:]]:
-        with may_be_refused():
-            try:
-                assert model.local_directions(row).shape[1:] == (3,)
-            except (IndexError, OverflowError):
-                continue
+    for row in [len(ROWS), 0.5, 10**400, None, "2"]:
+        with pytest.raises((IndexError, TypeError)):
+            model.local_directions(row)
 
 
 @examples(6)
 @given(X=tables())
 def test_odd_rows_can_be_drawn(X):
-    with may_be_refused():
+    with refused_only_for(*oddities(X)):
         model = OPTICS(min_samples=2).fit(X)
         for draw in plot.reachability, plot.dendrogram, plot.k_distance:
             draw(model, ax=Figure().subplots())
@@ -240,7 +308,6 @@ def test_odd_rows_can_be_drawn(X):
 LAYOUTS = ["fortran", "strided", "reversed", "read-only", "unaligned", ">f8", "nullable pandas"]
 
 
-@pytest.mark.filterwarnings("ignore:.*rows score infinity")
 @pytest.mark.parametrize("route", sorted(ROUTES.keys() - {"sparse", "bits"}))
 def test_any_layout_gives_the_same_answers_and_is_never_written_to(route):
     estimator, data = ROUTES[route]

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 import sklearn.cluster
 from numpy.testing import assert_array_equal
+from oracle import cdist
 from samples import blobs
-from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV

@@ -17,8 +17,8 @@ CASES = cases()
 every_case = pytest.mark.parametrize("name", CASES)
 
 
-def observe(stored, X):
-    return arrays(stored) if X is None else answers(stored, X)
+def observe(stored, X, *names):
+    return arrays(stored) if X is None else answers(stored, X, *names)
 
 
 def restore(model, state):
@@ -30,7 +30,7 @@ def restore(model, state):
 @pytest.mark.parametrize("release", sorted(FOLDER.iterdir()), ids=lambda path: path.stem)
 def test_the_models_of_every_release_answer_as_they_did(release):
     for name, (stored, X, expected) in pickle.loads(release.read_bytes()).items():
-        found = observe(stored, X)
+        found = observe(stored, X, {key.split(".")[1] for key in expected})
         for key, values in expected.items():
             if values.dtype.kind == "f":
                 assert_allclose(found[key], values, rtol=1e-12, err_msg=name + key)
@@ -75,7 +75,7 @@ def test_an_unfitted_estimator_is_stored_too(route):
 
 
 @every_case
-@pytest.mark.parametrize("version", [None, 0, 2, "1", np.ones(2)], ids=str)
+@pytest.mark.parametrize("version", [None, 0, 3, "1", np.ones(2)], ids=str)
 def test_another_format_is_refused(name, version):
     stored = CASES[name][0]
     with pytest.raises(ValueError, match="stored in format"):

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
+from oracle import cdist
 from samples import KINDS, blobs, generate, word_counts
-from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from twin import assert_same_fit
 

@@ -1,4 +1,5 @@
-# Builds an abi3 wheel for each platform and the sdist, and tries each wheel. It publishes nothing.
+# Builds an abi3 wheel for each platform, one for free-threaded Python, and the sdist,
+# and tries each wheel. It publishes nothing.
 name: wheels
 
 on:
@@ -16,6 +17,7 @@ jobs:
       matrix:
         include:
           - { os: ubuntu-latest, target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-latest, target: x86_64-unknown-linux-gnu, python: 3.14t }
           - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
           - { os: macos-15-intel, target: x86_64-apple-darwin }
           - { os: macos-latest, target: aarch64-apple-darwin }
@@ -25,12 +27,12 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
+          python-version: ${{ matrix.python || '3.12' }}
       - uses: PyO3/maturin-action@v1
         with:
           target: ${{ matrix.target }}
           manylinux: auto
-          args: --release --locked --out dist
+          args: --release --locked --out dist ${{ matrix.python && format('--interpreter {0}', matrix.python) }}
       - name: Try the wheel
         shell: bash
         run: |
@@ -39,7 +41,7 @@ jobs:
           pytest tests/test_docs.py tests/test_exactness.py tests/test_stored_models.py
       - uses: actions/upload-artifact@v4
         with:
-          name: wheel-${{ matrix.target }}
+          name: wheel-${{ matrix.target }}${{ matrix.python }}
           path: dist
 
   sdist:

@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from ._messages import Compressed, Floats, Integers
+from ._times import NOT_A_TIME, check_time_units, time_units
 
 # Rows and sparse columns are numbered in 32 bits.
 MOST_ROWS = 2**31 - 1
@@ -36,12 +37,19 @@ def as_matrix(
     elif isinstance(X, np.matrix):
         X = np.asarray(X)
     options = {"accept_sparse": "csr", "dtype": np.float64} | options
+    units = time_units(X)
     try:
         if estimator is None:
-            return check_array(X, input_name=name, **options)
-        return validate_data(estimator, X, reset=reset, **options)
+            X = check_array(X, input_name=name, **options)
+        else:
+            X = validate_data(estimator, X, reset=reset, **options)
     except OverflowError as error:
         raise ValueError(f"{name} holds a number too large for float64: {error}") from error
+    if units:
+        if estimator is not None:
+            check_time_units(units, estimator, reset)
+        X = check_array(np.where(X == NOT_A_TIME, np.nan, X), input_name=name, **options)
+    return X
 
 
 def _check_size(name: str, values: Any) -> None:

@@ -26,4 +26,9 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return pack(dict(vars(self)))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(unpack(self, state))
+        version, attributes = unpack(self, state)
+        self.__dict__.update(self._from_format_1(attributes) if version == 1 else attributes)
+
+    def _from_format_1(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """The stored attributes of the current format, given those of format 1."""
+        return attributes

@@ -32,7 +32,10 @@ class _Groups:
 
 
 def _pairs(name: str, values: ArrayLike) -> Integers:
-    return as_integers(name, np.ravel(values)).reshape(-1, 2)
+    numbers = as_integers(name, np.ravel(values))
+    if len(numbers) % 2:
+        raise ValueError(f"{name} must hold pairs of numbers.")
+    return numbers.reshape(-1, 2)
 
 
 def _node_numbers(owners: ArrayLike) -> NDArray[np.int32]:
@@ -120,7 +123,9 @@ class Clustering:
         self.labels = as_integers("labels", labels)
         self.levels = as_floats("levels", np.asarray(levels))
         count = len(self.levels)
-        self.owners: NDArray[Any] = _node_numbers(self.labels if owners is None else owners)
+        self.owners: NDArray[Any] = _node_numbers(
+            self.labels.clip(-1) if owners is None else owners
+        )
         self.edges = _pairs("edges", edges)
         self.node_labels = as_integers(
             "node_labels", np.arange(count) if node_labels is None else node_labels
@@ -136,13 +141,24 @@ class Clustering:
             "centroid": centroids,
         }
         self._details: dict[str, Any] = {
-            name: np.asarray(values) for name, values in given.items() if values is not None
+            name: np.atleast_1d(values) for name, values in given.items() if values is not None
         }
         if directions is not None:
+            if not isinstance(directions, Iterable):
+                raise TypeError("directions must hold an array for each node.")
             self._details["directions"] = list(directions)
         self._feature_names = None if feature_names is None else np.asarray(feature_names)
         self.probabilities = None if probabilities is None else np.asarray(probabilities)
+        self._fit_id: bytes | None = None
         self._check()
+
+    @classmethod
+    def _of_fit(cls, tree: dict[str, Any], fit_id: bytes | None) -> "Clustering":
+        """Wrap the arrays of an extraction, which need no checks."""
+        clustering = object.__new__(cls)
+        details = {"split_level": tree.pop("split_levels"), "stability": tree.pop("stabilities")}
+        vars(clustering).update(tree, _details=details, _feature_names=None, _fit_id=fit_id)
+        return clustering
 
     def _check(self) -> None:
         count = len(self.levels)
@@ -163,7 +179,8 @@ class Clustering:
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(unpack(self, state))
+        # Format 1 did not say which fit a clustering is from.
+        self.__dict__.update({"_fit_id": None} | unpack(self, state)[1])
         self._check()
 
     @property
@@ -184,7 +201,7 @@ class Clustering:
 
     @property
     def clusters(self) -> Sequence["Node"]:
-        return _Nodes(self, np.argsort(self.node_labels)[len(self.levels) - self.n_clusters :])
+        return _Nodes(self, self._cluster_nodes)
 
     @cached_property
     def depths(self) -> Integers:
@@ -294,6 +311,16 @@ class Clustering:
         return np.bincount(self.edges[:, column], minlength=len(self.levels))
 
     @cached_property
+    def _cluster_levels(self) -> Floats:
+        """The level of each label."""
+        return self.levels[self._cluster_nodes]
+
+    @cached_property
+    def _cluster_nodes(self) -> Integers:
+        """The node of each label."""
+        return np.argsort(self.node_labels)[len(self.levels) - self.n_clusters :]
+
+    @cached_property
     def _parents(self) -> _Groups:
         return _Groups(self.edges[:, 0], len(self.levels), self.edges[:, 1])
 
@@ -400,7 +427,7 @@ class Node:
 
     @property
     def stability(self) -> float | None:
-        """HDBSCAN*'s measure of the node's lifetime, summed over its members."""
+        """HDBSCAN*'s measure of the node's lifetime, summed over its members' weight."""
         return self._number("stability")
 
     @property

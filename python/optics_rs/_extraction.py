@@ -1,41 +1,35 @@
 """Reads clusters off a fitted ordering. Nothing here searches for neighbours."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-from sklearn.utils.validation import check_is_fitted
-
 from . import _native, _parameters
-from ._arrays import as_floats, as_integers
-from ._base import Clusterer
+from ._arrays import as_integers
 from ._clustering import Clustering
-from ._functions import cluster_size, xi_options
+from ._fitted import FittedModel
+from ._functions import xi_options
 from ._messages import Floats, Integers, Resources
-from ._resources import resources
+from ._ordering import FittedOrdering
+from ._resources import threads
 
 #: The rules for the parameters that `Extractions.extract_hdbscan` shares with `HDBSCAN`.
 SELECTION_RULES = {
     "cluster_selection_method": _parameters.one_of({"eom", "leaf"}),
     "cluster_selection_epsilon": _parameters.real(0, math.inf, "[)"),
     "allow_single_cluster": _parameters.BOOLEAN,
+    "max_cluster_size": _parameters.integer(1) | _parameters.NONE,
 }
 
-# Sander et al. suggest this share of the rows as the least size of a local-maxima cluster.
+# Sander et al. suggest this share of the weight as the least size of a local-maxima cluster.
 _LOCAL_MAXIMA_SHARE = 0.005
 
 
 class Fitted(NamedTuple):
-    """The arrays of an ordering, for Rust. Only DBSCAN needs those of the border points."""
+    """What an extraction needs."""
 
+    order: FittedOrdering
     resources: Resources
-    ordering: Integers
-    core_distances: Floats
-    reachability: Floats
-    predecessor: Integers
-    border_distances: Floats = np.empty(0)
-    border_sources: Integers = np.empty(0, np.intp)
 
 
 class Hdbscan(NamedTuple):
@@ -43,19 +37,25 @@ class Hdbscan(NamedTuple):
     selects_leaves: bool
     cluster_selection_epsilon: float
     allow_single_cluster: bool
-    max_cluster_size: int | None = None
+    max_cluster_size: int | None
 
 
-def threads(n_jobs: int | None) -> Resources:
-    """The resources of a call that is too short for a progress bar."""
-    with resources(n_jobs) as allowed:
-        return allowed
+def hdbscan_options(min_cluster_size: int, given: Mapping[str, Any]) -> Hdbscan:
+    """``given`` holds the parameters of `SELECTION_RULES`."""
+    most = given["max_cluster_size"]
+    return Hdbscan(
+        min(min_cluster_size, _parameters.LARGEST_COUNT),
+        given["cluster_selection_method"] == "leaf",
+        given["cluster_selection_epsilon"],
+        bool(given["allow_single_cluster"]),
+        None if most is None else min(int(most), _parameters.LARGEST_COUNT),
+    )
 
 
-class Extractions(Clusterer):
+class Extractions(FittedModel):
     """The many answers in one ordering. None of these methods changes the model.
 
-    Cluster sizes count rows, whatever their sample weights.
+    Cluster sizes count sample weight, except under xi, which counts positions on the plot.
     """
 
     def extract_xi(
@@ -86,10 +86,7 @@ class Extractions(Clusterer):
         (array([0, 0, 1, 1, 2, 2]), array([0, 0, 0, 0, 1, 1]))
         """
         fitted = self._fitted("extract_xi", locals())
-        options = xi_options(
-            len(self.ordering_), self._min_rows(), min_cluster_size, xi, predecessor_correction
-        )
-        return Clustering(**_native.extract_xi(fitted, options))
+        return self._xi(fitted, xi, min_cluster_size, predecessor_correction)[0]
 
     def extract_dbscan(self, eps: float) -> Clustering:
         """Find DBSCAN's own core, border and noise points for the fit's ``min_samples``.
@@ -114,11 +111,13 @@ class Extractions(Clusterer):
         array([ 0,  0,  0, -1])
         """
         fitted = self._fitted("extract_dbscan", locals(), eps=_parameters.RADIUS)
-        if eps > self._max_eps_:
+        if not len(fitted.order.border_sources):
+            raise ValueError("This stored model lacks DBSCAN's border points. Fit it again.")
+        if eps > (max_eps := fitted.order.max_eps):
             raise ValueError(
-                f"eps must be no greater than the fit's max_eps ({self._max_eps_}). Got {eps}."
+                f"eps must be no greater than the fit's max_eps ({max_eps}). Got {eps}."
             )
-        return Clustering(**_native.extract_dbscan(fitted, eps))
+        return self._as_clustering(_native.extract_dbscan(fitted, eps))
 
     def extract_hdbscan(
         self,
@@ -127,14 +126,15 @@ class Extractions(Clusterer):
         cluster_selection_method: str = "eom",
         cluster_selection_epsilon: float = 0.0,
         allow_single_cluster: bool = False,
+        max_cluster_size: int | None = None,
     ) -> Clustering:
         """Find the clusters of HDBSCAN* for the fit's ``min_samples``.
 
         Parameters
         ----------
         min_cluster_size : int or float, default=None
-            The fewest rows in a cluster, or their share; ``min_samples`` if None.
-        cluster_selection_method, cluster_selection_epsilon, allow_single_cluster
+            The least weight of a cluster, or its share; ``min_samples`` if None.
+        cluster_selection_method, cluster_selection_epsilon, allow_single_cluster, max_cluster_size
             As for `HDBSCAN`.
 
         Returns
@@ -152,13 +152,8 @@ class Extractions(Clusterer):
         array([0, 0, 0, 0, 1, 1])
         """
         fitted = self._fitted("extract_hdbscan", locals(), **SELECTION_RULES)
-        options = Hdbscan(
-            self._cluster_size(min_cluster_size),
-            cluster_selection_method == "leaf",
-            cluster_selection_epsilon,
-            bool(allow_single_cluster),
-        )
-        return Clustering(**_native.extract_hdbscan(fitted, options))
+        options = hdbscan_options(fitted.order.cluster_weight(min_cluster_size), locals())
+        return self._as_clustering(_native.extract_hdbscan(fitted, options))
 
     def extract_local_maxima(
         self, min_cluster_size: float | None = None, *, ratio: float = 0.75
@@ -168,7 +163,7 @@ class Extractions(Clusterer):
         Parameters
         ----------
         min_cluster_size : int or float, default=None
-            The fewest rows in a cluster, or their share. If None, 0.5 % of the rows, but at least
+            The least weight of a cluster, or its share. If None, 0.5 %, but at least
             ``min_samples``.
         ratio : float, default=0.75
             A peak splits a valley if the mean height on each side is at most this share of it.
@@ -186,10 +181,11 @@ class Extractions(Clusterer):
         array([0, 0, 0, 1, 1, 1])
         """
         fitted = self._fitted("extract_local_maxima", locals(), ratio=_parameters.real(0, 1, "(]"))
-        size = self._cluster_size(min_cluster_size)
+        size = fitted.order.cluster_weight(min_cluster_size)
         if min_cluster_size is None:
-            size = max(size, int(_LOCAL_MAXIMA_SHARE * len(self.ordering_)))
-        return Clustering(**_native.extract_local_maxima(fitted, size, ratio))
+            share = int(_LOCAL_MAXIMA_SHARE * fitted.order.total_weight)
+            size = max(size, min(share, _parameters.LARGEST_COUNT))
+        return self._as_clustering(_native.extract_local_maxima(fitted, size, ratio))
 
     def extract_n_clusters(
         self, n_clusters: int, *, min_cluster_size: float | None = None
@@ -203,7 +199,7 @@ class Extractions(Clusterer):
         ----------
         n_clusters : int
         min_cluster_size : int or float, default=None
-            The fewest rows in a cluster, or their share; ``min_samples`` if None.
+            The least weight of a cluster, or its share; ``min_samples`` if None.
 
         Returns
         -------
@@ -225,8 +221,8 @@ class Extractions(Clusterer):
         fitted = self._fitted("extract_n_clusters", locals(), n_clusters=_parameters.integer(1))
         if n_clusters > (rows := len(self.ordering_)):
             raise ValueError(f"n_clusters={n_clusters} is impossible with {rows} rows.")
-        size = self._cluster_size(min_cluster_size)
-        return Clustering(**_native.extract_n_clusters(fitted, n_clusters, size))
+        size = fitted.order.cluster_weight(min_cluster_size)
+        return self._as_clustering(_native.extract_n_clusters(fitted, n_clusters, size))
 
     def extract_ranges(self, ranges: Iterable[tuple[int, int]]) -> Clustering:
         """Make a cluster of each range of positions on the reachability plot.
@@ -254,7 +250,7 @@ class Extractions(Clusterer):
             ends = as_integers("ranges", [at for start, end in ranges for at in (start, end)])
         except (TypeError, ValueError) as error:
             raise ValueError(f"ranges must be pairs of positions (start, end): {error}") from error
-        return Clustering(**_native.extract_ranges(fitted, ends))
+        return self._as_clustering(_native.extract_ranges(fitted, ends))
 
     def to_linkage(self) -> Floats:
         """The single-linkage dendrogram of mutual reachability, for ``scipy.cluster.hierarchy``.
@@ -276,50 +272,22 @@ class Extractions(Clusterer):
     def _glosh(self) -> Floats:
         """GLOSH by row, on the condensed tree for the fit's ``min_cluster_size``."""
         fitted = self._fitted("outlier_scores", {})
-        return _native.glosh(fitted, self._cluster_size(self._min_cluster_size_))
+        return _native.glosh(fitted, fitted.order.cluster_weight(self._min_cluster_size_))
 
-    def _label(self) -> None:
-        """Set ``labels_`` by ``cluster_method``, and keep what later questions need of it."""
-        self._min_cluster_size_ = size = self.min_cluster_size
-        if self.cluster_method == "xi":
-            options = xi_options(
-                len(self.ordering_), self._min_rows(), size, self.xi, self.predecessor_correction
-            )
-            self.labels_, self.cluster_hierarchy_, self._levels_ = _native.xi(
-                self.ordering_, self.reachability_, self.predecessor_, options
-            )
-        elif self.cluster_method == "dbscan":
-            eps = self._max_eps_ if self.eps is None else self.eps
-            self.labels_, level = _native.cut(
-                self.ordering_, self.reachability_, self.core_distances_, eps
-            )
-            self._levels_ = np.full(self.labels_.max() + 1, level)
-        else:
-            is_hdbscan = self.cluster_method == "hdbscan"
-            found = self.extract_hdbscan(size) if is_hdbscan else self.extract_local_maxima(size)
-            self.labels_, self._levels_ = found.labels, found.levels[found.node_labels >= 0]
-
-    def _min_rows(self) -> int:
-        """``min_samples`` in rows of average weight, as the extractions count rows."""
-        weights = self._sample_weight_
-        if weights is None:
-            return int(self._min_samples_)
-        return max(2, round(self._min_samples_ / float(weights.mean())))
-
-    def _cluster_size(self, min_cluster_size: float | None) -> int:
-        return cluster_size(min_cluster_size, self._min_rows(), len(self.ordering_))
+    def _xi(
+        self, fitted: Fitted, xi: float, min_cluster_size: float | None, correction: bool
+    ) -> tuple[Clustering, Integers]:
+        """The xi clustering, and its hierarchy as scikit-learn gives it."""
+        order = fitted.order
+        # Xi counts positions on the plot, so min_samples is taken in rows of average weight.
+        mean = 1 if order.sample_weight is None else float(order.sample_weight.mean())
+        min_rows = max(2, round(order.min_samples / mean))
+        options = xi_options(len(order.ordering), min_rows, min_cluster_size, xi, correction)
+        tree, hierarchy = _native.extract_xi(fitted, options)
+        return self._as_clustering(tree), hierarchy
 
     def _fitted(self, method: str, arguments: dict[str, Any], **rules: _parameters.Rule) -> Fitted:
-        """Check a method's arguments and that there is a fit, and return its arrays."""
-        check_is_fitted(self, "ordering_")
+        """Check a method's arguments and that there is a fit, and return what Rust needs."""
+        order = self._ordering()
         _parameters.check(method, arguments | {"n_jobs": self.n_jobs}, **rules)
-        # An unpickled array need not be aligned.
-        return Fitted(
-            threads(self.n_jobs),
-            as_integers("ordering_", self.ordering_),
-            as_floats("core_distances_", self.core_distances_),
-            as_floats("reachability_", self.reachability_),
-            as_integers("predecessor_", self.predecessor_),
-            as_floats("border distances", self._border_distances_),
-            as_integers("border sources", self._border_sources_),
-        )
+        return Fitted(order, threads(self.n_jobs))

@@ -93,6 +93,9 @@ class FastOPTICS(OrderingModel):
         data = source(X, metric)
         return _native.fast_fit(data, density.min_samples, self.n_projections, seed, allowed)
 
+    def _exact_order(self) -> None:
+        return None
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = False

@@ -48,7 +48,7 @@ def compute_optics_graph(
     density = Density(_parameters.as_count("min_samples", min_samples, X.shape[0]), max_eps, None)
     data = source(X, _metrics.resolve(metric, p, metric_params, X))
     with resources(n_jobs) as allowed:
-        order = _native.fit(data, density, allowed)
+        order = _native.fit(data, density, 1.0, allowed)
     warn_if_unreached(order)
     return order["ordering"], order["core_distances"], order["reachability"], order["predecessor"]
 
@@ -137,13 +137,12 @@ def cluster_optics_xi(
     _parameters.check("cluster_optics_xi", locals(), min_cluster_size=sizes)
     rows = as_integers("ordering", ordering)
     count = _parameters.as_count("min_samples", min_samples, len(rows))
-    labels, clusters, _ = _native.xi(
+    return _native.xi(
         rows,
         as_floats("reachability", reachability),
         as_integers("predecessor", predecessor),
         xi_options(len(rows), count, min_cluster_size, xi, predecessor_correction),
     )
-    return labels, clusters
 
 
 def cluster_size(min_cluster_size: float | None, min_samples: int, rows: int) -> int:

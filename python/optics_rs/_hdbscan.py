@@ -4,20 +4,18 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike
 
-from . import _metrics, _native, _parameters
-from ._arrays import Matrix, as_matrix, dense, is_sparse, plain
-from ._base import Clusterer
-from ._extraction import SELECTION_RULES, Fitted, Hdbscan, threads
-from ._messages import Integers
+from . import _centres, _metrics, _native, _parameters
+from ._arrays import Matrix, as_matrix, as_weights, is_sparse
+from ._clustering import Clustering
+from ._distances import check_square, check_symmetric
+from ._extraction import SELECTION_RULES, Fitted, hdbscan_options
+from ._flaws import Flaws, among_flawed_rows, find_flaws
+from ._messages import Density, Floats, Integers, Order, Resources
+from ._queries import Queries
+from ._resources import threads
 from ._sources import source
-from ._warnings import warn
-
-_INFINITE, _MISSING = -2, -3
 
 # Names that only scikit-learn's trees know. "pyfunc" takes its function from metric_params.
 _TREE_NAMES = {"p": "minkowski", "infinity": "chebyshev", "pyfunc": "pyfunc"}
@@ -40,22 +38,21 @@ _TREES = {
     "ball_tree": ("BallTree", _AXIAL | _OTHERS | {"sokalmichener"} | _metrics.BOOLEAN - {"yule"}),
 }
 
+_ANY_NUMBER = _parameters.real(-math.inf, math.inf)
+
 _RULES = {
     **SELECTION_RULES,
     "min_cluster_size": _parameters.integer(2),
     "min_samples": _parameters.integer(1) | _parameters.NONE,
-    "max_cluster_size": _parameters.integer(1) | _parameters.NONE,
     "metric": _metrics.RULE | _parameters.one_of(_TREE_NAMES),
     "alpha": _parameters.real(0, math.inf, "()"),
     "store_centers": _parameters.one_of({"both", "centroid", "medoid"}) | _parameters.NONE,
     "copy": _parameters.BOOLEAN | _parameters.one_of({"warn"}),
+    "prediction_data": _parameters.BOOLEAN,
 }
 
-# A dense matrix is compared with its transpose in squares of this side, which stay in the cache.
-_TILE = 256
 
-
-class HDBSCAN(Clusterer):
+class HDBSCAN(Queries):
     """Find the most stable clusters over all density levels (Campello, Moulavi, Sander 2013).
 
     The parameters and attributes are those of ``sklearn.cluster.HDBSCAN``. Edges of equal weight
@@ -64,18 +61,19 @@ class HDBSCAN(Clusterer):
     Parameters
     ----------
     min_cluster_size : int, default=5
-        The fewest rows in a cluster.
+        The least weight of a cluster. A row weighs one unless ``fit`` is given ``sample_weight``.
     min_samples : int, default=None
         The number of rows, itself included, within a row's core distance; ``min_cluster_size`` if
         None.
     cluster_selection_epsilon : float, default=0.0
         Splits below this distance are undone.
     max_cluster_size : int, default=None
-        The most rows in a cluster that "eom" selects.
+        The most weight in a cluster that "eom" selects.
     metric : str or callable, default="euclidean"
         As for `OPTICS`. Precomputed distances must be symmetric.
     metric_params : dict, default=None
-        Further arguments of the metric.
+        Further arguments of the metric. For precomputed distances, ``max_distance`` is the distance
+        of the entries that are missing or infinite.
     alpha : float, default=1.0
         Divides the distances, but not the core distances. Any other value than 1 is slower.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
@@ -91,16 +89,23 @@ class HDBSCAN(Clusterer):
         Which centres to compute. A medoid takes time quadratic in its cluster's size.
     copy : bool, default="warn"
         Has no effect: the input is never changed.
+    prediction_data : bool, default=False
+        Whether to keep the fitted rows, which `predict` and the other methods that need distances
+        search. A pickle then holds them too.
 
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
-        The cluster of each row; -1 for noise, -3 for a row with NaN, and -2 for any other with an
-        infinite value.
+        The cluster of each row; -1 for noise, -3 for a row with NaN that the metric does not
+        take, and -2 for any other with an infinite value.
+    clustering_ : Clustering
+        Those labels, with the condensed tree.
+    ordering_, reachability_, core_distances_, predecessor_ : ndarrays of shape (n_samples,)
+        The OPTICS ordering that the tree is read from.
     probabilities_ : ndarray of shape (n_samples,)
         How firmly each row belongs to its cluster, from 0 to 1; NaN for a row with NaN.
     centroids_, medoids_ : ndarrays of shape (n_clusters, n_features)
-        As ``store_centers`` asks. Rows are weighted by their probabilities.
+        As ``store_centers`` asks. Rows are weighted by their probabilities and their weights.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if ``X`` has column names that are all strings.
@@ -128,6 +133,7 @@ class HDBSCAN(Clusterer):
         allow_single_cluster: bool = False,
         store_centers: str | None = None,
         copy: bool | str = "warn",
+        prediction_data: bool = False,
     ) -> None:
         self.min_cluster_size = min_cluster_size
         self.min_samples = min_samples
@@ -143,8 +149,9 @@ class HDBSCAN(Clusterer):
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
         self.copy = copy
+        self.prediction_data = prediction_data
 
-    def fit(self, X: Any, y: Any = None) -> "HDBSCAN":
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> "HDBSCAN":
         """Cluster the rows of ``X``.
 
         Parameters
@@ -152,6 +159,8 @@ class HDBSCAN(Clusterer):
         X : array-like or sparse matrix of shape (n_samples, n_features)
             Features, or distances of shape (n_samples, n_samples) if ``metric="precomputed"``.
         y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many rows each row counts as. They must not be negative.
 
         Returns
         -------
@@ -159,7 +168,7 @@ class HDBSCAN(Clusterer):
         """
         self._check_parameters(X)
         with self._refit() as draft:
-            draft._fit(X)
+            draft._fit(X, sample_weight)
         return self
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Integers:
@@ -170,7 +179,7 @@ class HDBSCAN(Clusterer):
         cut_distance : float
             Rows hold together strictly below this mutual reachability.
         min_cluster_size : int, default=5
-            Smaller groups are noise.
+            Groups that weigh less are noise.
 
         Returns
         -------
@@ -183,11 +192,10 @@ class HDBSCAN(Clusterer):
         >>> model.dbscan_clustering(1.5, min_cluster_size=2)
         array([ 0,  0, -1,  1,  1])
         """
-        check_is_fitted(self, "labels_")
         rules = {"cut_distance": _parameters.RADIUS, "min_cluster_size": _parameters.integer(0)}
-        _parameters.check("dbscan_clustering", locals(), **rules)
-        size = min(min_cluster_size, len(self.labels_) + 1)
-        return self._with_flaws(_native.dbscan_star(self._fitted(), cut_distance, size))
+        fitted = self._fitted("dbscan_clustering", locals(), **rules)
+        size = min(min_cluster_size, _parameters.LARGEST_COUNT)
+        return self._mark_flaws(_native.dbscan_star(fitted, cut_distance, size))
 
     def _check_parameters(self, X: Any) -> None:
         _parameters.check(type(self).__name__, vars(self), **_RULES)
@@ -203,91 +211,119 @@ class HDBSCAN(Clusterer):
             if is_sparse(X):
                 raise ValueError("Sparse data matrices only support algorithm `brute`.")
 
-    def _fit(self, X: Any) -> None:
+    def _fit(self, X: Any, sample_weight: ArrayLike | None) -> None:
         name, params = _standard_metric(self.metric, self.metric_params)
-        X = self._usable_rows(X, name)
-        rows = X.shape[0]
+        max_distance = params.pop("max_distance", 0) if name == "precomputed" else 0
+        _parameters.check("HDBSCAN", {"max_distance": max_distance}, max_distance=_ANY_NUMBER)
+        X, flaws = self._check_rows(X, _metrics.Metric(name, params))
+        all_weights = weights = as_weights(sample_weight, X.shape[0])
+        kept: Any = slice(None) if flaws is None else flaws == 0
+        if flaws is not None:
+            X, weights = X[kept], None if weights is None else weights[kept]
+        X = X if name == "precomputed" else _metrics.check_rows(X, name)
+        density = self._density(X.shape[0], weights)
+        metric = _metrics.resolve(name, None, params, X, weights)
+
+        allowed = threads(self.n_jobs)
+        if 0 < max_distance < math.inf:
+            order = _fit_filled(X, metric, density, self.alpha, max_distance, allowed)
+        else:
+            order = _native.fit(source(X, metric), density, self.alpha, allowed)
+        order = order if flaws is None else among_flawed_rows(order, flaws)
+        rows = X if self.prediction_data else None
+        self._keep(order, density._replace(sample_weight=all_weights), rows, metric)
+        self._flaws_ = flaws
+        options = hdbscan_options(self.min_cluster_size, vars(self))
+        tree = _native.extract_hdbscan(Fitted(self._order_, allowed), options)
+        self._set_clustering(self._as_clustering(tree))
+        self.probabilities_: Floats = tree["probabilities"]
+
+        if self.store_centers is not None:
+            strengths = self.probabilities_[kept] * (1 if weights is None else weights)
+            clusters = _centres.members(self.labels_[kept], strengths)
+            if self.store_centers != "medoid":
+                self.centroids_ = _centres.centroids(X, metric, clusters)
+            if self.store_centers != "centroid":
+                self.medoids_ = _centres.medoids(X, metric, clusters, allowed)
+
+    def _density(self, rows: int, weights: Floats | None) -> Density:
         min_samples = self.min_cluster_size if self.min_samples is None else self.min_samples
-        if rows == 1:
+        if weights is None and rows == 1:
             raise ValueError("HDBSCAN needs more than one sample, but n_samples=1.")
-        if min_samples > rows:
+        if weights is None and min_samples > rows:
             raise ValueError(
                 f"min_samples ({min_samples}) must be at most the number of samples ({rows})."
             )
-        metric = _metrics.resolve(name, None, params, X)
-        if name == "precomputed" and is_sparse(X):
-            X = _as_neighbour_graph(X, min_samples)
+        return Density(min(int(min_samples), _parameters.LARGEST_COUNT), math.inf, weights)
 
-        order = _native.fit_robust(source(X, metric), min_samples, self.alpha, threads(self.n_jobs))
-        self._tree_ = [order[key] for key in ("ordering", "predecessor")]
-        self._levels_ = [order[key] for key in ("core_distances", "reachability")]
-        if name == "precomputed" and np.isinf(order["reachability"][1:]).any():
-            warn("Some rows are joined to the others by infinite distances only.")
-        options = Hdbscan(
-            min(self.min_cluster_size, rows + 1),
-            self.cluster_selection_method == "leaf",
-            self.cluster_selection_epsilon,
-            bool(self.allow_single_cluster),
-            min(self.max_cluster_size or rows, rows),
-        )
-        found = _native.extract_hdbscan(self._fitted(), options)
-        self.labels_ = self._with_flaws(found["labels"])
-        self.probabilities_ = found["probabilities"]
-        if self._flaws_ is not None:
-            self.probabilities_ = np.where(self._flaws_ == _MISSING, np.nan, 0.0)
-            self.probabilities_[self._flaws_ == 0] = found["probabilities"]
-        if self.store_centers is not None:
-            self._store_centers(X, metric, found["labels"], found["probabilities"])
-
-    def _usable_rows(self, X: Any, name: _metrics.MetricName) -> Matrix:
-        """Validate ``X``, and set aside the rows of features that are not finite."""
-        self._flaws_ = None
-        if name == "precomputed":
-            X = _metrics.check_rows(X, name, self)
-            _check_symmetric(X)
-            return X
+    def _check_rows(self, X: Any, metric: _metrics.Metric) -> tuple[Matrix, Flaws | None]:
+        """Validate ``X``, and find the rows of features that have to be set aside, if any."""
+        if metric.name == "precomputed":
+            X = _metrics.check_rows(X, "precomputed", self)
+            if not is_sparse(X) and np.isnan(X.min()):
+                raise ValueError(
+                    "np.nan values found in precomputed-dense X. Use inf for a missing edge."
+                )
+            check_square(X)
+            check_symmetric(X)
+            return X, None
         X = as_matrix(X, self, dtype=[np.float64, np.float32, bool], ensure_all_finite=False)
-        if not np.isfinite(X.data if is_sparse(X) else X).all():
-            self._flaws_ = _flaws(X)
-            if self._flaws_.all():
-                raise ValueError("Every row of X holds NaN or an infinite value.")
-            X = X[self._flaws_ == 0]
-        return _metrics.check_rows(X, name)
+        flaws = find_flaws(X, metric)
+        if flaws is not None and flaws.all():
+            raise ValueError("Every row of X holds NaN or an infinite value.")
+        return X, flaws
 
-    def _with_flaws(self, labels: Integers) -> Integers:
-        """The labels of all rows, given those of the finite ones."""
-        if self._flaws_ is None:
-            return labels
-        every = self._flaws_.astype(np.intp)
-        every[every == 0] = labels
-        return every
+    def _keeps_rows(self) -> bool:
+        if self.metric == "precomputed" or getattr(self, "_rows_", None) is not None:
+            return True
+        if self.prediction_data and not hasattr(self, "labels_"):
+            return True
+        raise AttributeError("This method needs the fitted rows. Fit with prediction_data=True.")
 
-    def _fitted(self) -> Fitted:
-        ordering, predecessor = (plain(rows, np.intp) for rows in self._tree_)
-        cores, reachability = (plain(levels, np.float64) for levels in self._levels_)
-        return Fitted(threads(self.n_jobs), ordering, cores, reachability, predecessor)
+    def _exact_order(self) -> None:
+        return None
 
-    def _store_centers(
-        self, X: Matrix, metric: _metrics.Metric, labels: Integers, weights: NDArray[Any]
-    ) -> None:
-        rows = np.flatnonzero(labels >= 0)
-        shape = (labels.max() + 1, len(labels))
-        members = scipy.sparse.csr_array((weights[rows], (labels[rows], rows)), shape)
-        if self.store_centers != "medoid":
-            self.centroids_ = dense(members @ X) / members.sum(axis=1)[:, None]
-        if self.store_centers != "centroid":
-            allowed = threads(self.n_jobs)
-            medoids = [
-                cluster[_native.medoid(source(X[cluster], metric), weights[cluster], allowed)]
-                for cluster in np.split(members.indices, members.indptr[1:])[:-1]
-            ]
-            self.medoids_ = dense(X[np.array(medoids, dtype=np.intp)]).astype(np.float64)
+    def _from_format_1(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 had the spanning tree of the finite rows, and no clustering."""
+        attributes = {"prediction_data": False} | attributes
+        if "labels_" not in attributes:
+            return attributes
+        ordering, predecessor = attributes.pop("_tree_")
+        cores, reachability = attributes.pop("_levels_")
+        # It lacks the border points, which only extract_dbscan needs.
+        order = Order(
+            ordering=ordering,
+            core_distances=cores,
+            reachability=reachability,
+            predecessor=predecessor,
+            border_distances=np.empty(0),
+            border_sources=np.empty(0, np.intp),
+            first_copies=np.empty(0, np.uint32),
+        )
+        flaws, labels = attributes["_flaws_"], attributes.pop("labels_")
+        parts: dict[str, Any] = dict(order if flaws is None else among_flawed_rows(order, flaws))
+        for name in ("ordering", "core_distances", "reachability", "predecessor"):
+            attributes[f"{name}_"] = parts.pop(name)
+        # A cluster holds together at its highest link, leaving out the one by which it is entered.
+        levels, above = np.zeros(max(labels.max(), -1) + 1), attributes["predecessor_"]
+        inner = (labels >= 0) & (above >= 0) & (labels == labels[above])
+        links = np.maximum(attributes["reachability_"], attributes["core_distances_"])
+        np.maximum.at(levels, labels[inner], links[inner])
+        clustering = Clustering(labels, levels, probabilities=attributes["probabilities_"])
+        size = attributes["min_cluster_size"]
+        density = Density(attributes["min_samples"] or size, math.inf, None)
+        return attributes | {
+            "_order_": parts | density._asdict(),
+            "_clustering_": clustering.__getstate__(),
+            "_metric_": (attributes["metric"], {}),
+            "_min_cluster_size_": size,
+            "_rows_": None,
+            "_fit_id_": None,
+        }
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.metric != "precomputed"
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
 
 
@@ -299,57 +335,30 @@ def _standard_metric(
     if name == "pyfunc":
         name = params.pop("func", None)
         _parameters.check("the metric 'pyfunc'", {"func": name}, func=_parameters.CALLABLE)
-    elif name == "precomputed":
-        # scikit-learn takes this, but refuses every graph on which it would have an effect.
-        params.pop("max_distance", None)
     return _TREE_NAMES.get(name, name) if isinstance(name, str) else name, params
 
 
-def _flaws(X: Matrix) -> NDArray[np.int8]:
-    """By row: zero, or the label of a row that is not finite."""
-    flaws = np.zeros(X.shape[0], dtype=np.int8)
-    for is_flawed, label in [(np.isinf, _INFINITE), (np.isnan, _MISSING)]:
-        rows = X.tocoo().row[is_flawed(X.data)] if is_sparse(X) else is_flawed(X).any(axis=1)
-        flaws[rows] = label
-    return flaws
-
-
-def _check_symmetric(X: Matrix) -> None:
-    if not is_sparse(X) and np.isnan(X.min()):
-        raise ValueError("np.nan values found in precomputed-dense X. Use inf for a missing edge.")
-    if X.shape[0] != X.shape[1]:
-        raise ValueError(
-            f"The precomputed distance matrix must be square, but has shape {X.shape}."
-        )
-    if is_sparse(X):
-        mirror = X.T.tocsr()
-        has_mirror = all(
-            map(np.array_equal, (X.indptr, X.indices), (mirror.indptr, mirror.indices))
-        )
-        pairs: Any = [(X.data, mirror.data)] if has_mirror else [(0, 1)]
-    else:
-        tiles = [slice(start, start + _TILE) for start in range(0, len(X), _TILE)]
-        pairs = ((X[a, b], X[b, a].T) for a in tiles for b in tiles if a.start <= b.start)
-    if not all(np.array_equal(a, b) or np.allclose(a, b, rtol=1e-7, atol=1e-9) for a, b in pairs):
-        raise ValueError(
-            "The precomputed distance matrix must be symmetric, but its values differ."
-        )
-
-
-def _as_neighbour_graph(X: Matrix, min_samples: int) -> Matrix:
-    """The graph as scikit-learn's HDBSCAN reads it: only stored entries count as neighbours."""
-    if np.diff(X.indptr).min() < min_samples:
-        raise ValueError(
-            f"There exists points with fewer than {min_samples} neighbors in the sparse distance "
-            "matrix. Store at least min_samples distances in each row."
-        )
-    if (parts := connected_components(X, directed=False)[0]) > 1:
-        raise ValueError(
-            f"HDBSCAN cannot be performed on a disconnected graph, and this one has {parts} parts."
-        )
-    # An infinite entry keeps a row from counting as its own neighbour.
-    edges = X.tocoo()
-    bare = np.setdiff1d(np.arange(X.shape[0]), edges.row[edges.row == edges.col])
-    values = np.concatenate([edges.data, np.full(len(bare), np.inf)])
-    ends = np.concatenate([edges.row, bare]), np.concatenate([edges.col, bare])
-    return scipy.sparse.csr_array((values, ends), X.shape)
+def _fit_filled(
+    X: Matrix,
+    metric: _metrics.Metric,
+    density: Density,
+    alpha: float,
+    max_distance: float,
+    allowed: Resources,
+) -> Order:
+    """The order of distances in which the missing entries stand for ``max_distance``."""
+    if not is_sparse(X) or 4 * X.nnz > X.shape[0] ** 2:
+        filled = np.where(np.isposinf(X), max_distance, X) if not is_sparse(X) else None
+        if filled is None:
+            filled, entries = (1 - np.eye(X.shape[0])) * max_distance, X.tocoo()
+            filled[entries.row, entries.col] = entries.data
+        return _native.fit(source(filled, metric), density, alpha, allowed)
+    # Most entries are missing, so every row has enough of them, and they join all parts.
+    order = _native.fit(source(X, metric), density, alpha, allowed)
+    rows, cores = order["ordering"], order["core_distances"].clip(max=max_distance)
+    offers = np.minimum.accumulate(cores[rows])[:-1].clip(max_distance / alpha)
+    is_cheaper = offers < order["reachability"][rows[1:]]
+    order["reachability"][rows[1:][is_cheaper]] = offers[is_cheaper]
+    order["predecessor"][rows[1:][is_cheaper]] = rows[0]
+    order["core_distances"] = cores
+    return order

@@ -52,6 +52,15 @@ class Resources(NamedTuple):
     report: Callable[[str, int, int], None] | None
 
 
+class Clusters(NamedTuple):
+    """What gives new rows their labels."""
+
+    labels: Integers
+    #: By label.
+    levels: Floats
+    first_copies: NDArray[np.uint32]
+
+
 class Xi(NamedTuple):
     xi: float
     min_samples: int
@@ -66,3 +75,4 @@ class Order(TypedDict):
     predecessor: Integers
     border_distances: Floats
     border_sources: Integers
+    first_copies: NDArray[np.uint32]

@@ -1,7 +1,7 @@
 """Resolves scikit-learn's metric names and parameters, and checks data against them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from . import _parameters
 from ._arrays import Matrix, as_matrix, as_shares, dense, dense_batches, is_boolean
+from ._distances import check_square, uncondensed, warn_of_similarities
 from ._messages import Floats
 from ._warnings import warn
 
@@ -45,17 +46,24 @@ class Metric(NamedTuple):
     params: dict[str, Any]
 
 
+def takes_nan(name: MetricName) -> bool:
+    """Whether rows may have missing values. A function is trusted to deal with them."""
+    return callable(name) or name == "nan_euclidean"
+
+
 def check_rows(X: Any, name: MetricName, estimator: Any = None, *, reset: bool = True) -> Matrix:
     """Validate rows for a metric. Features are copied; a dense precomputed matrix is not."""
+    has_gaps = takes_nan(name)
     name = _ALIASES.get(name, name) if isinstance(name, str) else "callable"
     if name == "precomputed":
+        X = uncondensed(X) if reset else X
         # Other types than numbers are converted whole; numbers a row at a time, if at all.
         in_place = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
         dtype = None if in_place else [np.float64, np.float32]
         return as_matrix(X, estimator, reset=reset, dtype=dtype, ensure_all_finite=False)
 
     options: dict[str, Any] = {"order": "C", "copy": True}
-    if name == "nan_euclidean":
+    if has_gaps:
         options["ensure_all_finite"] = "allow-nan"
     if name in BOOLEAN or name == "hamming":
         options["dtype"] = bool if is_boolean(X) else np.float64
@@ -70,7 +78,13 @@ def check_rows(X: Any, name: MetricName, estimator: Any = None, *, reset: bool =
     return X
 
 
-def resolve(name: MetricName, p: float | None, params: dict[str, Any] | None, X: Matrix) -> Metric:
+def resolve(
+    name: MetricName,
+    p: float | None,
+    params: dict[str, Any] | None,
+    X: Matrix,
+    weights: Floats | None = None,
+) -> Metric:
     """The metric for fitting ``X``, which `check_rows` has returned."""
     params = dict(params or {})
     if not isinstance(name, str):
@@ -78,7 +92,8 @@ def resolve(name: MetricName, p: float | None, params: dict[str, Any] | None, X:
     name = _ALIASES.get(name, name)
     if name == "precomputed":
         # Like scikit-learn, this ignores any parameters.
-        _check_square(X)
+        check_square(X)
+        warn_of_similarities(X)
         return Metric(name, {})
     if unknown := params.keys() - set(_PARAMETERS[name]):
         raise TypeError(f"The metric {name!r} takes no metric_params {sorted(map(str, unknown))}.")
@@ -91,10 +106,10 @@ def resolve(name: MetricName, p: float | None, params: dict[str, Any] | None, X:
     if name in ("minkowski", "wminkowski"):
         return Metric("minkowski", _minkowski(name, p, params))
     if name == "seuclidean":
-        variances = _per_column("V", params["V"], X) if params else _variances(X)
+        variances = _per_column("V", params["V"], X) if params else _variances(X, weights)
         return Metric(name, {"V": variances})
     if name == "mahalanobis":
-        return Metric(name, _mahalanobis(params, X))
+        return Metric(name, _mahalanobis(params, X, weights))
     return Metric(name, params)
 
 
@@ -116,8 +131,21 @@ def _minkowski(name: str, p: float | None, params: dict[str, Any]) -> dict[str, 
     return params | {"p": float(power)}
 
 
-def _spread(X: Matrix, products: Callable[[Floats], Floats]) -> Floats:
-    """The sample mean of ``products``, a sum over centred rows. Sparse and dense data agree."""
+def _spread(
+    X: Matrix, weights: Floats | None, products: Callable[[Floats, Floats], Floats]
+) -> Floats:
+    """The sample mean of ``products``, a sum over centred rows times the same rows weighted.
+
+    Sparse and dense data agree, and so do whole weights and repeated rows.
+    """
+
+    def weighted(centre: Any) -> Iterator[tuple[Floats, Floats]]:
+        start = 0
+        for batch in dense_batches(X):
+            rows, start = batch - centre, start + len(batch)
+            yield rows, rows if weights is None else rows * weights[start - len(rows) : start, None]
+
+    count = X.shape[0] if weights is None else weights.sum()
     is_constant = dense(X.max(axis=0)).ravel() == dense(X.min(axis=0)).ravel()
     if is_constant.any():
         raise ValueError(
@@ -125,20 +153,20 @@ def _spread(X: Matrix, products: Callable[[Floats], Floats]) -> Floats:
             "or give metric_params."
         )
     with np.errstate(over="ignore", invalid="ignore"):
-        mean = sum(batch.sum(axis=0) for batch in dense_batches(X)) / X.shape[0]
-        total = sum(products(batch - mean) for batch in dense_batches(X))
-        spread: Floats = total / (X.shape[0] - 1)
+        mean = sum(rows.sum(axis=0) for _, rows in weighted(0)) / count
+        total = sum(products(*pair) for pair in weighted(mean))
+        spread: Floats = total / (count - 1 if count > 1 else count)
     variances = spread if spread.ndim == 1 else spread.diagonal()
     if not (np.isfinite(spread).all() and variances.min() >= np.finfo(float).tiny):
         raise ValueError("The scale of the data is beyond the range of a variance; rescale it.")
     return spread
 
 
-def _variances(X: Matrix) -> Floats:
-    return _spread(X, lambda rows: np.square(rows).sum(axis=0))
+def _variances(X: Matrix, weights: Floats | None) -> Floats:
+    return _spread(X, weights, lambda rows, weighted: (rows * weighted).sum(axis=0))
 
 
-def _mahalanobis(params: dict[str, Any], X: Matrix) -> dict[str, Any]:
+def _mahalanobis(params: dict[str, Any], X: Matrix, weights: Floats | None) -> dict[str, Any]:
     """A factor of the inverse covariance, and a point near the data."""
     columns = X.shape[1]
     key = "VI" if "VI" in params else "V"
@@ -150,7 +178,7 @@ def _mahalanobis(params: dict[str, Any], X: Matrix) -> dict[str, Any]:
     elif X.shape[0] <= columns:
         raise ValueError(_SINGULAR)
     else:
-        matrix = _spread(X, lambda rows: rows.T @ rows)
+        matrix = _spread(X, weights, lambda rows, weighted: rows.T @ weighted)
 
     # With a unit diagonal, columns of very different scale keep their accuracy.
     sizes = np.sqrt(np.abs(np.diag(matrix)))
@@ -167,18 +195,6 @@ def _mahalanobis(params: dict[str, Any], X: Matrix) -> dict[str, Any]:
         raise ValueError(_SINGULAR)
     origin = np.median(dense(X[:: max(1, X.shape[0] // 101)]), axis=0)
     return {"factor": factor, "origin": origin}
-
-
-def _check_square(X: Matrix) -> None:
-    if X.shape[0] != X.shape[1]:
-        raise ValueError(f"A precomputed matrix must be square, but has shape {X.shape}.")
-    # Distances from a dot-product formula leave a little noise on the diagonal.
-    first = dense(X[:1]).astype(float)
-    if X.diagonal().max() > 1e-3 * first.max(initial=0, where=np.isfinite(first)):
-        warn(
-            "The precomputed matrix has a non-zero diagonal, as a similarity matrix does. "
-            "It must hold distances.",
-        )
 
 
 def is_small_when_dense(X: Matrix) -> bool:

@@ -1,17 +1,20 @@
-"""The fit that all estimators with an OPTICS ordering share."""
+"""The fit of `OPTICS`, and of the estimators that take its parameters."""
 
 import os
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_memory
 
 from . import _metrics, _native, _parameters
 from ._arrays import Matrix, as_weights
-from ._functions import cluster_size, warn_if_unreached
+from ._clustering import Clustering
+from ._extraction import Fitted
+from ._functions import warn_if_unreached
 from ._messages import Density, Order, Resources
 from ._queries import Queries
-from ._resources import resources
+from ._resources import resources, threads
 from ._sources import source
 from ._warnings import warn
 
@@ -22,7 +25,7 @@ def _order(
     X: Matrix, metric: _metrics.Metric, density: Density, allowed: Resources, release: str
 ) -> Order:
     """What ``memory`` caches. The release is an argument so that it is part of the key."""
-    return _native.fit(source(X, metric), density, allowed)
+    return _native.fit(source(X, metric), density, 1.0, allowed)
 
 
 class OrderingModel(Queries):
@@ -43,7 +46,7 @@ class OrderingModel(Queries):
             Features, or distances of shape (n_samples, n_samples) if ``metric="precomputed"``.
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
-            How many rows each row counts as towards ``min_samples``. They must not be negative.
+            How many rows each row counts as. They must not be negative.
 
         Returns
         -------
@@ -73,13 +76,15 @@ class OrderingModel(Queries):
             raise ValueError(f"Specify an epsilon smaller than {self.max_eps}. Got {self.eps}.")
         X = _metrics.check_rows(X, self.metric, self)
         density = self._density(X.shape[0], as_weights(sample_weight, X.shape[0]))
-        if self.cluster_method != "dbscan":
-            cluster_size(self.min_cluster_size, density.min_samples, X.shape[0])
-        return X, _metrics.resolve(self.metric, self.p, self.metric_params, X), density
+        size, weights = self.min_cluster_size, density.sample_weight
+        if size is not None and self.cluster_method != "dbscan":
+            counted = None if self.cluster_method == "xi" else weights
+            _parameters.as_weight("min_cluster_size", size, X.shape[0], counted)
+        metric = _metrics.resolve(self.metric, self.p, self.metric_params, X, weights)
+        return X, metric, density
 
     def _density(self, rows: int, weights: Any) -> Density:
-        total = (rows,) if weights is None else (weights.sum(), "total sample weight")
-        count = _parameters.as_count("min_samples", self.min_samples, *total)
+        count = _parameters.as_weight("min_samples", self.min_samples, rows, weights)
         return Density(count, float(self.max_eps), weights)
 
     def _order(
@@ -94,21 +99,23 @@ class OrderingModel(Queries):
     def _adopt(self, order: Order, X: Matrix, metric: _metrics.Metric, density: Density) -> None:
         """Keep the ordering and what later questions need, and label the rows."""
         warn_if_unreached(order)
-        self.ordering_ = order["ordering"]
-        self.core_distances_ = order["core_distances"]
-        self.reachability_ = order["reachability"]
-        self.predecessor_ = order["predecessor"]
-        self._border_distances_ = order["border_distances"]
-        self._border_sources_ = order["border_sources"]
-        self._rows_ = None if metric.name == "precomputed" else X
-        self._metric_, self._metric_params_ = metric
-        self._min_samples_, self._max_eps_, self._sample_weight_ = density
-        self._cache_: dict[Any, Any] = {}
-        self._label()
+        self._keep(order, density, X, metric)
+        self._set_clustering(self._extract())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
-        return tags
+    def _extract(self) -> Clustering:
+        """The clustering that ``cluster_method`` asks for."""
+        order, size = self._order_, self.min_cluster_size
+        if self.cluster_method == "hdbscan":
+            return self.extract_hdbscan(size)
+        if self.cluster_method == "local_maxima":
+            return self.extract_local_maxima(size)
+        if self.cluster_method == "xi":
+            fitted = Fitted(order, threads(self.n_jobs))
+            found = self._xi(fitted, self.xi, size, self.predecessor_correction)
+            clustering, self.cluster_hierarchy_ = found
+            return clustering
+        eps = order.max_eps if self.eps is None else self.eps
+        labels, level = _native.cut(order.ordering, order.reachability, order.core_distances, eps)
+        clustering = Clustering(labels, np.full(labels.max() + 1, level))
+        clustering._fit_id = self._fit_id_
+        return clustering

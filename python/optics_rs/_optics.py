@@ -35,16 +35,16 @@ class OPTICS(OrderingModel):
     predecessor_correction : bool, default=True
         Whether to drop the rows at a xi cluster's end that were reached from outside it.
     min_cluster_size : int or float, default=None
-        The fewest rows in a cluster, or their share; ``min_samples`` if None. The "dbscan" method
-        ignores it.
+        The least weight of a cluster, or its share; ``min_samples`` if None. The "xi" method
+        counts rows instead, and "dbscan" ignores it.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
     leaf_size : int, default=30
         Both are checked and have no effect: the search is chosen from the data.
     memory : str, path or joblib.Memory, default=None
         Where to cache the ordering, so that a fit which differs only in its extraction is free.
     n_jobs : int, default=None
-        The most threads to use. None means the cores that this process may use, or
-        ``OMP_NUM_THREADS`` if that is set. The result does not depend on it.
+        The most threads to use. None means the cores that this process may use, within
+        ``threadpool_limits`` and ``OMP_NUM_THREADS``. The result does not depend on it.
     verbose : bool, default=False
         Whether to show a progress bar.
 
@@ -52,6 +52,8 @@ class OPTICS(OrderingModel):
     ----------
     labels_ : ndarray of shape (n_samples,)
         The cluster of each row; -1 for noise.
+    clustering_ : Clustering
+        Those labels, with their hierarchy.
     ordering_ : ndarray of shape (n_samples,)
         The rows in the order of their visits.
     reachability_ : ndarray of shape (n_samples,)

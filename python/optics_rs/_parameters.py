@@ -64,6 +64,9 @@ BOOLEAN = Rule("a boolean", lambda value: isinstance(value, bool | np.bool_))
 CALLABLE = Rule("a callable", callable)
 RADIUS = real(0, math.inf)
 
+#: Counts cross into Rust as 64-bit integers.
+LARGEST_COUNT = 2**63
+
 RULES: Mapping[str, Rule] = {
     "min_samples": integer(2) | fraction("[]"),
     "max_eps": RADIUS,
@@ -98,12 +101,21 @@ def check(owner: str, values: Mapping[str, Any], **rules: Rule) -> None:
             )
 
 
+def as_weight(name: str, size: float, rows: int, weights: Any) -> int:
+    """`as_count`, among rows that may have weights."""
+    if weights is None:
+        return as_count(name, size, rows)
+    # A sum of fractions may fall just short of a whole number.
+    total = float(weights.sum()) * (1 + 1e-12)
+    return min(as_count(name, size, total, "total sample weight"), LARGEST_COUNT)
+
+
 def as_count(name: str, size: float, total: float, whole: str = "number of samples") -> int:
     """A size as a number of rows. Up to 1 it is a share of ``total``, and gives at least 2."""
     count = max(2, int(size * total)) if size <= 1 else int(size)
     if count > total:
         only = " with only 1 sample" if total == 1 else ""
         raise ValueError(
-            f"{name} must be no greater than the {whole} ({total:.15g}). Got {count}{only}"
+            f"{name} must be no greater than the {whole} ({total:.11g}). Got {count}{only}"
         )
     return count

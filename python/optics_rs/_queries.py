@@ -1,29 +1,49 @@
 """Questions to a fitted model that need distances: new rows, and outliers."""
 
 import math
-from typing import Any
+from typing import Any, TypeVar, cast
 
-import numpy as np
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.metaestimators import available_if
 
 from . import _metrics, _native, _parameters
-from ._arrays import as_floats
+from ._arrays import as_floats, as_integers
+from ._distances import uncondensed
 from ._extraction import Extractions
-from ._messages import Density, Floats, Integers
+from ._messages import Clusters, Density, Floats, Integers
+from ._ordering import FittedOrdering
 from ._resources import resources
 from ._sources import source, sources
-from ._warnings import warn
+
+
+_Method = TypeVar("_Method")
+
+
+def needs_rows(method: _Method) -> _Method:
+    """Hide a method from a model that does not keep its fitted rows."""
+    return cast(_Method, available_if(lambda model: model._keeps_rows())(method))
 
 
 class Queries(Extractions):
-    """``_cache_`` holds what `predict` derives from the fit. It is not stored."""
+    """The methods that search the fitted rows again."""
 
+    verbose: bool = False
+
+    def _keeps_rows(self) -> bool:
+        """Raises an `AttributeError` that says why, if the fitted rows are not kept."""
+        return True
+
+    def _exact_order(self) -> FittedOrdering | None:
+        """The ordering, if it is the exact one without a ``max_eps``."""
+        return self._ordering() if self._order_.max_eps == math.inf else None
+
+    @needs_rows
     def predict(self, X: Any) -> Integers:
         """The fitted clusters that new rows would join.
 
-        A new row takes the label of the fitted row that makes it the cheapest offer,
-        ``max(core distance, distance)``, if that is within the cluster's level. Among equal offers
-        the lowest row wins. The first call indexes the fitted rows.
+        A row that equals clustered rows takes their label. Any other takes the label of the fitted
+        row that makes it the cheapest offer, ``max(core distance, distance)``, if that is within
+        the cluster's level. Among equal offers the lowest row wins. The first call indexes the
+        fitted rows.
 
         Parameters
         ----------
@@ -44,26 +64,23 @@ class Queries(Extractions):
         >>> model.predict([[3], [6], [13]])
         array([ 0, -1,  1])
         """
-        check_is_fitted(self)
+        order = self._ordering()
         _parameters.check(type(self).__name__, {"n_jobs": self.n_jobs})
-        X = _metrics.check_rows(X, self._metric_, self, reset=False)
-        matrices = [X if self._rows_ is None else self._rows_, X]
-        fitted, queries = sources(matrices, _metrics.Metric(self._metric_, self._metric_params_))
+        X = _metrics.check_rows(X, self._metric_.name, self, reset=False)
+        fitted, queries = sources([X if self._rows_ is None else self._rows_, X], self._metric_)
         # The form in which the fitted rows are searched can depend on the new ones.
         form = fitted.formula.name, getattr(fitted.values, "dtype", None)
+        levels = as_floats("levels", self.clustering_._cluster_levels)
+        clusters = Clusters(as_integers("labels_", self.labels_), levels, order.first_copies)
         with resources(self.n_jobs, self.verbose) as allowed:
             if form not in self._cache_:
-                cores = as_floats("core_distances_", self.core_distances_)
-                predictor = _native.Predictor(fitted, cores, self._max_eps_, allowed)
-                # Noise, whose label is -1, gets the last level.
-                self._cache_[form] = predictor, np.append(self._levels_, -math.inf)
-            predictor, levels = self._cache_[form]
-            offerers, offers = predictor.offers(queries, allowed)
-        labels = self.labels_[offerers]
-        return np.where((offerers >= 0) & (offers <= levels[labels]), labels, -1)
+                cores = order.core_distances
+                self._cache_[form] = _native.Predictor(fitted, cores, order.max_eps, allowed)
+            labels: Integers = self._cache_[form].labels(queries, clusters, allowed)
+        return labels
 
     def outlier_scores(self, method: str = "optics_of", X: Any = None) -> Floats:
-        """How much of an outlier each fitted row is. Larger is more.
+        """How much of an outlier each fitted row is. Larger is more, and all are finite.
 
         Parameters
         ----------
@@ -86,7 +103,7 @@ class Queries(Extractions):
         >>> OPTICS(min_samples=2).fit([[0], [1], [2], [7]]).outlier_scores("lof")
         array([1., 1., 1., 5.])
         """
-        check_is_fitted(self)
+        order = self._ordering()
         methods = _parameters.one_of({"optics_of", "lof", "glosh"})
         _parameters.check(
             "outlier_scores", {"method": method, "n_jobs": self.n_jobs}, method=methods
@@ -103,18 +120,9 @@ class Queries(Extractions):
         elif X is None:
             raise ValueError(f"A precomputed model needs its distances again as X for {method!r}.")
         else:
-            X = _metrics.check_rows(X, self._metric_, self, reset=False)
-        data = source(X, _metrics.Metric(self._metric_, self._metric_params_))
-        density = Density(self._min_samples_, math.inf, self._sample_weight_)
+            X = _metrics.check_rows(uncondensed(X), "precomputed", self, reset=False)
+        data = source(X, self._metric_)
+        density = Density(order.min_samples, math.inf, order.sample_weight)
         with resources(self.n_jobs, self.verbose) as allowed:
-            scores = _native.outlier_factors(data, density, method == "lof", allowed)
-        if count := np.isinf(scores).sum():
-            warn(
-                f"{count} rows score infinity, as each has a neighbour with min_samples or more "
-                "copies, whose density is infinite. Drop the duplicates or raise min_samples."
-            )
-        return scores
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return state | {"_cache_": {}} if "_cache_" in state else state
+            is_lof = method == "lof"
+            return _native.outlier_factors(data, density, is_lof, self._exact_order(), allowed)

@@ -1,35 +1,47 @@
 """Threads and the progress bar of one call."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import sklearn  # noqa: F401 (loads its OpenMP runtime)
+from threadpoolctl import ThreadpoolController
+
+from . import _native
 from ._messages import Resources
 
 # More threads than this only cost memory, and the system may refuse them.
 MOST_THREADS = 1024
 
+# `threadpool_limits` limits scikit-learn through its OpenMP runtime, so we follow that too.
+_OPENMP = ThreadpoolController().select(user_api="openmp").lib_controllers
+_CPUS = os.cpu_count() or 1
+
 
 def _thread_limit(n_jobs: int | None) -> int | None:
     """None leaves it to Rust to count the cores that this process may use."""
     if n_jobs is None:
-        # joblib sets this in its workers. It may list a count for each level of nesting.
+        # The variable may list a count for each level of nesting.
         outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        return (min(int(outermost), MOST_THREADS) or None) if outermost.isdecimal() else None
-    if n_jobs == -1:
-        return None
+        asked = min(int(outermost), MOST_THREADS) if outermost.isdecimal() else 0
+        limit: int = max((runtime.num_threads for runtime in _OPENMP), default=_CPUS)
+        return min(limit, asked or _native.cores()) if limit < _CPUS else asked or None
     if n_jobs < 0:
-        from joblib import cpu_count  # type: ignore[import-untyped]
-
-        return max(1, int(cpu_count()) + 1 + int(n_jobs))
+        return None if n_jobs == -1 else max(1, _native.cores() + 1 + int(n_jobs))
     return min(int(n_jobs), MOST_THREADS)
+
+
+def threads(n_jobs: int | None) -> Resources:
+    """The resources of a call without a progress bar."""
+    return Resources(_thread_limit(n_jobs), None)
 
 
 @contextmanager
 def resources(n_jobs: int | None, verbose: bool | int = False) -> Iterator[Resources]:
-    threads = _thread_limit(n_jobs)
-    if not verbose:
-        yield Resources(threads, None)
+    # A program without a console has no stream for the bar.
+    if not verbose or sys.stderr is None:
+        yield threads(n_jobs)
         return
 
     from tqdm.auto import tqdm
@@ -48,6 +60,6 @@ def resources(n_jobs: int | None, verbose: bool | int = False) -> Iterator[Resou
             bar.n = done / max(total, 1)
             bar.refresh()
 
-        yield Resources(threads, report)
+        yield Resources(_thread_limit(n_jobs), None if bar.disable else report)
         bar.set_description_str("done", refresh=False)
         bar.n = 1

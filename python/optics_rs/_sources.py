@@ -47,6 +47,13 @@ def sources(matrices: list[Matrix], metric: Metric) -> list[Source]:
     return [Source(plain(dense(X), np.float64), formula) for X in matrices]
 
 
+def own_distances(X: Matrix, metric: Metric) -> Floats:
+    """Each row's distance to itself, under a metric that Python computes."""
+    distances = _function(X, X.copy(), metric).distances
+    rows = np.arange(X.shape[0], dtype=np.uint32)[:, None]
+    return np.array([distances(int(row[0]), row)[0] for row in rows])
+
+
 def _scale_columns(X: Matrix, factors: Floats) -> Matrix:
     if not is_sparse(X):
         return X * factors
@@ -67,17 +74,10 @@ def _formula(metric: Metric, matrices: list[Matrix]) -> Formula | None:
         is_complete = "missing_values" not in params and not any(np.isnan(X).any() for X in stored)
         complete = Formula("sqeuclidean" if params.get("squared") else "minkowski")
         return complete if is_complete else None
-    if name == "braycurtis" and not _are_abundances(matrices):
+    if name == "braycurtis" and any(X.min() < 0 for X in matrices):
         return None
     native = {*BOOLEAN, *_DENSE_ONLY, "braycurtis", "canberra", "cosine", "hamming", "sqeuclidean"}
     return Formula(name) if isinstance(name, str) and name in native and not params else None
-
-
-def _are_abundances(matrices: list[Matrix]) -> bool:
-    """Whether nothing is negative, and a fit has no two empty rows, whose distance is undefined."""
-    targets, *queries = matrices
-    is_defined = bool(queries) or (dense(targets.max(axis=1)) == 0).sum() < 2
-    return is_defined and all(X.min() >= 0 for X in matrices)
 
 
 def _precomputed(X: Matrix) -> Source:
@@ -103,7 +103,10 @@ def _function(queries: Matrix, targets: Matrix, metric: Metric) -> Function:
         # Rust names the rows between which a distance is undefined.
         with np.errstate(invalid="ignore", divide="ignore"):
             parts = [between(query, rows, **params) for rows in dense_batches(targets, others)]
-        return np.concatenate(parts, axis=None)
+        found: Floats = np.concatenate(parts, axis=None)
+        # These are quotients, which are 0 / 0 only between rows that do not differ.
+        is_quotient = name == "braycurtis" or name in BOOLEAN
+        return np.where(np.isnan(found), 0, found) if is_quotient else found
 
     return Function(distances, queries.shape[0], is_symmetric=True)
 
@@ -143,7 +146,10 @@ def _nan_euclidean(
     missing_values: float = np.nan,
     copy: bool = True,
 ) -> Floats:
-    """The Euclidean distance over the columns present in both, scaled up to all columns."""
+    """The Euclidean distance over the columns present in both, scaled up to all columns.
+
+    Rows that share no column are not neighbours. The distances of an empty row are undefined.
+    """
     sums, present = np.zeros(len(rows)), np.zeros(len(rows))
     with np.errstate(over="ignore"):
         for value, column in zip(query[0], rows.T, strict=True):
@@ -154,4 +160,7 @@ def _nan_euclidean(
         sums *= rows.shape[1] / present
     if np.isinf(sums).any():
         raise ValueError("The scale of the data is too large: distances overflow.")
+    if not present.all():
+        has_values = [((X == X) & (missing_values != X)).any(axis=1) for X in (query, rows)]
+        sums[(present == 0) & has_values[0] & has_values[1]] = np.inf
     return sums if squared else np.sqrt(sums)

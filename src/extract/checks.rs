@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::error::ensure;
 
-fn check_len(name: &str, len: usize, rows: usize) -> Result<()> {
+pub(super) fn check_len(name: &str, len: usize, rows: usize) -> Result<()> {
     ensure!(len == rows, "{name} has {len} values, but ordering has {rows}");
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The condensed tree of HDBSCAN* (Campello, Moulavi, Sander 2013).
 //!
-//! As the level falls, a cluster sheds groups of fewer than `min_cluster_size` rows, until it splits
+//! As the level falls, a cluster sheds groups that weigh less than `min_cluster_size`, until it splits
 //! into two or more that are large enough, or none is left. All links of one level break together,
 //! as in the paper, so the tree does not depend on the order of the rows. Nor do the sums over it,
 //! whose terms are added in order of level.
@@ -9,15 +9,16 @@
 
 use std::cmp::Reverse;
 
-use super::checks::check_cluster_size;
 use super::extractor::{STEPS_PER_REPORT, in_pieces};
-use super::spanning::{Link, cycle};
-use super::{Extractor, NOISE, Node};
+use super::points::{Points, add_to_parent, measure};
+use super::spanning::{Link, cycle, sorted_links};
+use super::{NOISE, Node};
 use crate::Result;
+use crate::index::Masses;
 use crate::input::NONE;
 use crate::runtime::{Workers, memory};
 
-/// A group of rows that leaves the tree at one level.
+/// A group of points that leaves the tree at one level.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Exit {
     pub level: f64,
@@ -31,27 +32,46 @@ pub(super) struct CondensedTree {
     pub nodes: Vec<Node>,
     /// By node: the lowest level at which it exists.
     pub floors: Vec<f64>,
-    /// By row.
+    /// By node: the mass of its points.
+    pub masses: Vec<f64>,
+    /// By point.
     pub owners: Vec<i32>,
     /// Lowest first.
-    exits: Vec<Exit>,
-    /// By row: its place in `exits`, or [`NONE`] if it is in no node.
-    row_exits: Vec<u32>,
+    pub exits: Vec<Exit>,
+    /// By exit. It is empty if each point has a mass of one.
+    exit_masses: Vec<f64>,
+    /// By point: its place in `exits`, or [`NONE`] if it is in no node.
+    point_exits: Vec<u32>,
+    /// The mass of a row of weight one.
+    pub unit: f64,
 }
 
 impl CondensedTree {
-    pub fn new(order: &Extractor, min_cluster_size: usize, workers: &Workers) -> Result<Self> {
-        check_cluster_size(min_cluster_size)?;
-        let links = order.sorted_links(workers)?;
-        memory::expect(order.len(), size_of::<Slot>() + size_of::<Exit>() + 8)?;
+    /// The tree of the clusters that have at least the `needed` mass.
+    pub fn new(points: &Points, masses: &Masses, needed: f64, workers: &Workers) -> Result<Self> {
+        let len = points.len();
+        // A point that is heavy enough is a cluster from its core distance, as its copies would be.
+        let candidates = 0..if masses.are_equal() { 0 } else { len as u32 };
+        let heavy: Vec<u32> = candidates.filter(|&point| masses.of(point) >= needed).collect();
+        let link = |number: usize| match number.checked_sub(len).map(|at| heavy[at]) {
+            Some(point) => {
+                Link { level: points.core_distances[point as usize] + 0.0, ends: [point; 2] }
+            }
+            None => points.link(number),
+        };
+        let links = sorted_links(len + heavy.len(), link, workers)?;
+        memory::expect(len, size_of::<Slot>() + size_of::<Exit>() + 24)?;
         // There are at most twice this many clusters.
-        memory::expect(order.len() / min_cluster_size, 6 * size_of::<Node>())?;
+        memory::expect(len.min((masses.total() / needed) as usize), 6 * size_of::<Node>())?;
+        let weighted = if masses.are_equal() { 0 } else { len };
         let mut growth = Growth {
-            slots: workers.tabulate(order.len(), |_| Slot { leader: SMALL, value: 1 })?,
+            slots: workers.tabulate(len, |_| Slot { leader: SMALL, value: 1 })?,
+            masses: workers.tabulate(weighted, |point| masses.of(point as u32))?,
             clusters: Vec::new(),
-            exits: Vec::with_capacity(order.len()),
+            exits: Vec::with_capacity(len),
+            exit_masses: Vec::with_capacity(weighted),
             grown: Vec::new(),
-            min_cluster_size,
+            needed,
         };
         for (number, &link) in links.iter().enumerate() {
             growth.join(link)?;
@@ -63,22 +83,35 @@ impl CondensedTree {
             }
         }
         drop(links);
-        let row_exits = workers.tabulate(order.len(), |row| {
-            let leader = growth.slots[growth.leader(row as u32) as usize].leader;
+        let point_exits = workers.tabulate(len, |point| {
+            let leader = growth.slots[growth.leader(point as u32) as usize].leader;
             if leader == SMALL { NONE } else { leader & !JOINED }
         })?;
-        let Growth { clusters, exits, .. } = growth;
-        Self::arrange(&clusters, exits, row_exits, order.ordering, workers)
+        let Growth { clusters, exits, exit_masses, .. } = growth;
+        let mut tree = Self {
+            nodes: Vec::new(),
+            floors: Vec::new(),
+            masses: Vec::new(),
+            owners: Vec::new(),
+            exits,
+            exit_masses,
+            point_exits,
+            unit: masses.of_weight(1),
+        };
+        tree.arrange(&clusters, &points.ordering, workers)?;
+        workers.advance(0)?;
+        tree.weigh();
+        Ok(tree)
     }
 
     /// Drops the clusters that exist at no level, and puts the others in the order of the plot.
     fn arrange(
+        &mut self,
         clusters: &[Cluster],
-        mut exits: Vec<Exit>,
-        row_exits: Vec<u32>,
         ordering: &[usize],
         workers: &Workers,
-    ) -> Result<Self> {
+    ) -> Result<()> {
+        let Self { exits, point_exits, .. } = self;
         // What meets a cluster at the very level where it meets others belongs to their parent.
         let mut homes: Vec<u32> = (0..clusters.len() as u32).collect();
         let home_at = |homes: &[u32], cluster: u32, level: f64| {
@@ -91,7 +124,6 @@ impl CondensedTree {
         }
         let draft = |cluster: &Cluster| Node {
             parent: homes.get(cluster.parent as usize).map(|&home| home as usize),
-            span: [usize::MAX, 0],
             level: cluster.floor,
             ..Node::default()
         };
@@ -99,27 +131,20 @@ impl CondensedTree {
         in_pieces(exits.len(), workers, |piece| {
             for exit in &mut exits[piece] {
                 exit.node = home_at(&homes, exit.node, exit.level);
-                let node = &mut drafts[exit.node as usize];
-                (node.size, node.level) = (node.size + exit.size as usize, exit.level);
+                drafts[exit.node as usize].level = exit.level;
             }
         })?;
-        let mut owners = workers.tabulate(row_exits.len(), |row| {
-            exits.get(row_exits[row] as usize).map_or(NOISE as i32, |exit| exit.node as i32)
+        let mut owners = workers.tabulate(point_exits.len(), |point| {
+            exits.get(point_exits[point] as usize).map_or(NOISE as i32, |exit| exit.node as i32)
         })?;
-        in_pieces(ordering.len(), workers, |positions| {
-            for position in positions {
-                if let Some(node) = drafts.get_mut(owners[ordering[position]] as usize) {
-                    node.span = [node.span[0].min(position), position];
-                }
-            }
-        })?;
+        measure(&mut drafts, &owners, ordering, workers)?;
 
         let mut kept: Vec<_> = (0..homes.len()).filter(|&at| homes[at] as usize == at).collect();
         for &child in &kept {
-            let Node { parent: Some(parent), span, size, .. } = drafts[child] else { continue };
-            let node = &mut drafts[parent];
-            node.span = [node.span[0].min(span[0]), node.span[1].max(span[1])];
-            (node.size, node.split_level) = (node.size + size, Some(clusters[parent].floor));
+            add_to_parent(&mut drafts, child);
+            if let Some(parent) = drafts[child].parent {
+                drafts[parent].split_level = Some(clusters[parent].floor);
+            }
         }
         kept.sort_by_cached_key(|&at| (drafts[at].span[0] as u32, Reverse(drafts[at].size as u32)));
         let mut numbers = homes;
@@ -132,21 +157,27 @@ impl CondensedTree {
             parent: node.parent.map(|parent| numbers[parent] as usize),
             ..node
         };
-        let nodes = kept.iter().map(|&at| renumbered(drafts[at])).collect();
-        let floors = kept.iter().map(|&at| clusters[at].floor).collect();
-        let mut tree = Self { nodes, floors, owners, exits, row_exits };
-        workers.advance(0)?;
-        tree.set_stabilities();
-        Ok(tree)
+        self.nodes = kept.iter().map(|&at| renumbered(drafts[at])).collect();
+        self.floors = kept.iter().map(|&at| clusters[at].floor).collect();
+        self.owners = owners;
+        Ok(())
     }
 
-    /// Sums, over each node's rows, how far 1 / level rises while the row is in the node.
-    fn set_stabilities(&mut self) {
+    /// Sets each node's mass and its stability. That is the sum, over its weight, of how far
+    /// 1 / level rises while a point is in the node.
+    fn weigh(&mut self) {
         let births: Vec<_> = (0..self.nodes.len()).map(|node| self.birth(node).recip()).collect();
-        let own = self.sums(|exit| exit.level.recip() - births[exit.node as usize]);
-        for (node, inner) in self.inner_sizes().into_iter().enumerate() {
-            let lifetime = if inner > 0 { self.floors[node].recip() - births[node] } else { 0.0 };
-            self.nodes[node].stability = Some(own[node] + inner as f64 * lifetime);
+        let own = self.sums(|node, level| level.recip() - births[node]);
+        self.masses = vec![0.0; self.nodes.len()];
+        for (number, exit) in self.exits.iter().enumerate() {
+            self.masses[exit.node as usize] += self.exit_mass(number);
+        }
+        let mut inner = vec![0.0; self.nodes.len()];
+        for (number, node) in self.nodes.iter_mut().enumerate().rev() {
+            let lifetime = node.split_level.map_or(0.0, |level| level.recip() - births[number]);
+            node.stability = Some(own[number] + inner[number] / self.unit * lifetime);
+            self.masses[number] += inner[number];
+            node.parent.into_iter().for_each(|parent| inner[parent] += self.masses[number]);
         }
     }
 
@@ -155,28 +186,36 @@ impl CondensedTree {
         self.nodes[node].parent.map_or(f64::INFINITY, |parent| self.floors[parent])
     }
 
-    pub fn exit(&self, row: usize) -> Option<Exit> {
-        self.exits.get(self.row_exits[row] as usize).copied()
+    pub fn exit(&self, point: usize) -> Option<Exit> {
+        self.exits.get(self.point_exits[point] as usize).copied()
     }
 
-    /// By node: the number of rows in its children.
-    pub fn inner_sizes(&self) -> Vec<usize> {
-        let mut sizes = vec![0; self.nodes.len()];
-        for node in &self.nodes {
-            node.parent.into_iter().for_each(|parent| sizes[parent] += node.size);
-        }
-        sizes
+    /// A point's place in `exits`, or one past the end if it is in no node.
+    pub fn exit_number(&self, point: usize) -> usize {
+        self.exits.len().min(self.point_exits[point] as usize)
     }
 
-    /// By node: the sum of `term` over the rows that leave the tree from it.
-    pub fn sums(&self, term: impl Fn(&Exit) -> f64) -> Vec<f64> {
-        let mut sums = vec![0.0; self.nodes.len()];
-        for exit in &self.exits {
-            // How rows are grouped depends on their order, so a product would round differently.
-            let (sum, term) = (&mut sums[exit.node as usize], term(exit));
-            (0..exit.size).for_each(|_| *sum += term);
+    #[inline(always)]
+    pub fn exit_mass(&self, number: usize) -> f64 {
+        self.exit_masses.get(number).copied().unwrap_or(f64::from(self.exits[number].size))
+    }
+
+    /// By node: the sum of weight times `term(node, level)` over the points that leave from it.
+    pub fn sums(&self, term: impl Fn(usize, f64) -> f64) -> Vec<f64> {
+        // How points are grouped depends on their order, but the mass at each level does not. So
+        // that is gathered first, and makes one term. By node: the sum, the level and its mass.
+        let mut sums = vec![(0.0, 0.0, 0.0); self.nodes.len()];
+        let total = |node, (sum, level, mass): (f64, f64, f64)| {
+            if mass > 0.0 { sum + mass / self.unit * term(node, level) } else { sum }
+        };
+        for (number, exit) in self.exits.iter().enumerate() {
+            let sum = &mut sums[exit.node as usize];
+            if exit.level > sum.1 {
+                *sum = (total(exit.node as usize, *sum), exit.level, 0.0);
+            }
+            sum.2 += self.exit_mass(number);
         }
-        sums
+        sums.into_iter().enumerate().map(|(node, sum)| total(node, sum)).collect()
     }
 
     /// By node: `value(node, sum)`, given the sum of the values of its children.
@@ -202,10 +241,10 @@ const SMALL: u32 = NONE;
 /// Marks the leader of a group that has joined a cluster. The other bits number its exit.
 const JOINED: u32 = 1 << 31;
 
-/// A row's entry in a union-find forest whose groups stop growing when they join a cluster.
+/// A point's entry in a union-find forest whose groups stop growing when they join a cluster.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 struct Slot {
-    /// Another row of the group, or one of the two marks.
+    /// Another point of the group, or one of the two marks.
     leader: u32,
     /// Of a leader: the size of a small group, or the cluster that the group joined.
     value: u32,
@@ -221,20 +260,23 @@ struct Cluster {
 
 struct Growth {
     slots: Vec<Slot>,
+    /// By leader. It is empty if each point has a mass of one.
+    masses: Vec<f64>,
     clusters: Vec<Cluster>,
     exits: Vec<Exit>,
+    exit_masses: Vec<f64>,
     /// The groups that have grown large enough at the current level.
     grown: Vec<u32>,
-    min_cluster_size: usize,
+    needed: f64,
 }
 
 impl Growth {
     #[inline(always)]
-    fn leader(&self, mut row: u32) -> u32 {
-        while self.slots[row as usize].leader < JOINED {
-            row = self.slots[row as usize].leader;
+    fn leader(&self, mut point: u32) -> u32 {
+        while self.slots[point as usize].leader < JOINED {
+            point = self.slots[point as usize].leader;
         }
-        row
+        point
     }
 
     /// The outermost cluster that holds a group which has joined one.
@@ -253,8 +295,12 @@ impl Growth {
     }
 
     #[inline(always)]
-    fn join(&mut self, Link { level, rows }: Link) -> Result<()> {
-        let [a, b] = [self.leader(rows[0]), self.leader(rows[1])];
+    fn join(&mut self, Link { level, ends }: Link) -> Result<()> {
+        let [a, b] = [self.leader(ends[0]), self.leader(ends[1])];
+        if ends[0] == ends[1] {
+            self.grown.push(a);
+            return Ok(());
+        }
         let [first, second] = [self.slots[a as usize], self.slots[b as usize]];
         match [first.leader == SMALL, second.leader == SMALL] {
             [true, true] if a == b => return Err(cycle()),
@@ -263,7 +309,12 @@ impl Growth {
                 let size = first.value + second.value;
                 self.slots[smaller as usize].leader = larger;
                 self.slots[larger as usize].value = size;
-                if size as usize >= self.min_cluster_size {
+                let mut mass = f64::from(size);
+                if !self.masses.is_empty() {
+                    mass = self.masses[a as usize] + self.masses[b as usize];
+                    self.masses[larger as usize] = mass;
+                }
+                if mass >= self.needed {
                     self.grown.push(larger);
                 }
             }
@@ -310,5 +361,6 @@ impl Growth {
         let size = slot.value;
         *slot = Slot { leader: JOINED | self.exits.len() as u32, value: cluster };
         self.exits.push(Exit { level, node: cluster, size });
+        self.exit_masses.extend(self.masses.get(leader as usize));
     }
 }

@@ -13,7 +13,7 @@ pub(super) const STEPS_PER_REPORT: usize = 1 << 15;
 
 /// A view of the arrays of a [`ClusterOrder`], from which clusters are extracted.
 ///
-/// Sizes count rows, whatever their sample weights. Every method fails if the arrays are not
+/// A `min_cluster_size` counts weight, except under xi. Every method fails if the arrays are not
 /// those of an order, memory runs out, or the monitor stops it.
 ///
 /// ```
@@ -39,6 +39,12 @@ pub struct Extractor<'a> {
     pub border_distances: &'a [f64],
     /// [`ClusterOrder::border_sources`]. Only [`Self::dbscan`] reads them.
     pub border_sources: &'a [isize],
+    /// [`ClusterOrder::first_copies`].
+    pub first_copies: &'a [u32],
+    /// [`ClusterOrder::min_samples`].
+    pub min_samples: usize,
+    /// [`ClusterOrder::sample_weight`].
+    pub sample_weight: Option<&'a [f64]>,
     /// Threads and progress.
     pub runtime: Runtime<'a>,
 }
@@ -53,6 +59,9 @@ impl ClusterOrder {
             predecessor: &self.predecessor,
             border_distances: &self.border_distances,
             border_sources: &self.border_sources,
+            first_copies: &self.first_copies,
+            min_samples: self.min_samples,
+            sample_weight: self.sample_weight.as_deref(),
             runtime: Runtime::default(),
         }
     }
@@ -82,13 +91,14 @@ impl Extractor<'_> {
 
     /// Runs `job` once the ordering, the reachability and the core distances are checked.
     pub(super) fn on_rows<T>(&self, job: impl FnOnce(&Workers) -> Result<T>) -> Result<T> {
-        self.run(|workers| {
-            memory::expect(self.len(), 64)?;
-            check_ordering(self.ordering)?;
-            check_distances("reachability", self.reachability, self.len())?;
-            check_distances("core_distances", self.core_distances, self.len())?;
-            job(workers)
-        })
+        self.run(|workers| self.check().and_then(|()| job(workers)))
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        memory::expect(self.len(), 64)?;
+        check_ordering(self.ordering)?;
+        check_distances("reachability", self.reachability, self.len())?;
+        check_distances("core_distances", self.core_distances, self.len())
     }
 }
 

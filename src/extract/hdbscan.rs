@@ -1,11 +1,13 @@
 //! HDBSCAN*'s choice of clusters from the condensed tree, and its outlier score GLOSH (Campello,
 //! Moulavi, Zimek, Sander 2015). The options mean what they do in scikit-learn.
 
-use super::checks::check_radius;
+use super::checks::{check_cluster_size, check_radius};
 use super::condensed::CondensedTree;
+use super::points::Points;
 use super::{Clustering, Extractor, NOISE};
 use crate::Result;
 use crate::metric::scale::cut_level;
+use crate::runtime::Workers;
 
 /// Which nodes of the condensed tree become clusters.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -20,16 +22,16 @@ pub enum Selection {
 /// The parameters of the HDBSCAN* extraction.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Hdbscan {
-    /// The fewest rows in a cluster; at least 2.
+    /// The least weight of a cluster; at least 2.
     pub min_cluster_size: usize,
     /// Which nodes become clusters.
     pub cluster_selection_method: Selection,
     /// Splits below this distance are undone.
     pub cluster_selection_epsilon: f64,
     /// Whether the root may be chosen, where there is only one. Its label then goes to the rows
-    /// that stay until it splits, or down to `cluster_selection_epsilon` if that is not zero.
+    /// that stay until it splits, or down to `cluster_selection_epsilon` if that is higher.
     pub allow_single_cluster: bool,
-    /// The most rows in a node that [`Selection::ExcessOfMass`] chooses.
+    /// The most weight in a node that [`Selection::ExcessOfMass`] chooses.
     pub max_cluster_size: Option<usize>,
 }
 
@@ -64,21 +66,18 @@ impl Extractor<'_> {
     pub fn hdbscan(&self, options: Hdbscan) -> Result<Clustering> {
         check_radius("cluster_selection_epsilon", options.cluster_selection_epsilon)?;
         self.on_rows(|workers| {
-            let mut tree = CondensedTree::new(self, options.min_cluster_size, workers)?;
+            let (points, mut tree) = self.condensed(options.min_cluster_size, workers)?;
             let levels = [self.reachability, self.core_distances];
             let epsilon = cut_level(options.cluster_selection_epsilon, &levels);
             let mut chosen = tree.choose(&options);
             tree.undo_splits(&mut chosen, epsilon, options.allow_single_cluster);
             let clusters = tree.label_outermost(&chosen);
 
-            let ceiling = match tree.lone_root().filter(|&root| chosen[root]) {
-                Some(root) if options.cluster_selection_epsilon == 0.0 => tree.floors[root],
-                Some(_) => epsilon,
-                None => f64::INFINITY,
-            };
+            let root = tree.lone_root().filter(|&root| chosen[root]);
+            let ceiling = root.map_or(f64::INFINITY, |root| tree.floors[root].max(epsilon));
             let floors: Vec<_> = clusters.iter().map(|&node| tree.floors.get(node?)).collect();
-            let probabilities = workers.tabulate(self.len(), |row| {
-                let exit = tree.exit(row).filter(|exit| exit.level <= ceiling);
+            let probabilities = workers.tabulate(points.len(), |point| {
+                let exit = tree.exit(point).filter(|exit| exit.level <= ceiling);
                 exit.and_then(|exit| Some(share(*floors[exit.node as usize]?, exit.level)))
                     .unwrap_or(0.0)
             })?;
@@ -86,13 +85,14 @@ impl Extractor<'_> {
                 (std::mem::take(&mut tree.owners), std::mem::take(&mut tree.nodes));
             let mut clustering = Clustering::new(owners, nodes, workers)?;
             if ceiling < f64::INFINITY {
-                for (row, label) in clustering.labels.iter_mut().enumerate() {
-                    if tree.exit(row).is_some_and(|exit| exit.level > ceiling) {
+                for (point, label) in clustering.labels.iter_mut().enumerate() {
+                    if tree.exit(point).is_some_and(|exit| exit.level > ceiling) {
                         *label = NOISE;
                     }
                 }
             }
-            Ok(Clustering { probabilities: Some(probabilities), ..clustering })
+            clustering.probabilities = Some(probabilities);
+            points.spread(clustering, self.ordering, workers)
         })
     }
 
@@ -111,19 +111,32 @@ impl Extractor<'_> {
     /// If `min_cluster_size` is below 2.
     pub fn glosh(&self, min_cluster_size: usize) -> Result<Vec<f64>> {
         self.on_rows(|workers| {
-            let tree = CondensedTree::new(self, min_cluster_size, workers)?;
+            let (points, tree) = self.condensed(min_cluster_size, workers)?;
             let mut lowest = tree.floors.clone();
             for (child, node) in tree.nodes.iter().enumerate().rev() {
                 if let Some(parent) = node.parent {
                     lowest[parent] = lowest[parent].min(lowest[child]);
                 }
             }
-            workers.tabulate(self.len(), |row| {
-                1.0 - tree
-                    .exit(row)
-                    .map_or(0.0, |exit| share(lowest[exit.node as usize], exit.level))
-            })
+            let scores = workers.tabulate(points.len(), |point| {
+                let exit = tree.exit(point);
+                1.0 - exit.map_or(0.0, |exit| share(lowest[exit.node as usize], exit.level))
+            })?;
+            points.by_row(scores, workers)
         })
+    }
+
+    /// The distinct points, and their condensed tree.
+    pub(super) fn condensed(
+        &self,
+        min_cluster_size: usize,
+        workers: &Workers,
+    ) -> Result<(Points<'_>, CondensedTree)> {
+        check_cluster_size(min_cluster_size)?;
+        let points = self.points(workers)?;
+        let needed = points.masses.of_weight(min_cluster_size);
+        let tree = CondensedTree::new(&points, &points.masses, needed, workers)?;
+        Ok((points, tree))
     }
 }
 
@@ -139,21 +152,27 @@ impl CondensedTree {
     }
 
     /// By node: whether it is a cluster, should no ancestor be one.
-    fn choose(&self, options: &Hdbscan) -> Vec<bool> {
-        let (root, inner_sizes) = (self.lone_root(), self.inner_sizes());
+    pub(super) fn choose(&self, options: &Hdbscan) -> Vec<bool> {
+        let root = self.lone_root();
+        // As in scikit-learn, the size of a lone root is that of its children.
+        let in_children =
+            self.nodes.iter().zip(&self.masses).filter(|(node, _)| node.parent == root);
+        let root_mass: f64 = in_children.map(|(_, mass)| mass).sum();
         let mut chosen = vec![false; self.nodes.len()];
         self.fold_upwards(|node, below| {
             let stability = self.nodes[node].stability.unwrap_or(0.0);
             let is_root = Some(node) == root;
-            let size = if is_root { inner_sizes[node] } else { self.nodes[node].size };
-            chosen[node] = match options.cluster_selection_method {
-                Selection::Leaf => !is_root && inner_sizes[node] == 0,
+            let mass = if is_root { root_mass } else { self.masses[node] };
+            let is_best = match options.cluster_selection_method {
+                Selection::Leaf => self.nodes[node].split_level.is_none(),
                 Selection::ExcessOfMass => {
-                    (!is_root || options.allow_single_cluster)
-                        && stability >= below
-                        && options.max_cluster_size.is_none_or(|most| size <= most)
+                    stability >= below
+                        && options
+                            .max_cluster_size
+                            .is_none_or(|most| mass <= most as f64 * self.unit)
                 }
             };
+            chosen[node] = is_best && (!is_root || options.allow_single_cluster);
             if chosen[node] { stability } else { below }
         });
         chosen

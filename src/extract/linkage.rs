@@ -1,8 +1,9 @@
 //! The single-linkage dendrogram of mutual reachability, in SciPy's form.
 
 use super::Extractor;
+use super::checks::check_rows;
 use super::extractor::STEPS_PER_REPORT;
-use super::spanning::cycle;
+use super::spanning::{cycle, sorted_links};
 use crate::Result;
 use crate::runtime::{Workers, memory};
 
@@ -32,7 +33,8 @@ impl Extractor<'_> {
     /// Only as every [`Extractor`] method.
     pub fn linkage(&self) -> Result<Vec<Merge>> {
         self.on_rows(|workers| {
-            let links = self.sorted_links(workers)?;
+            check_rows("predecessor", self.predecessor, self.len())?;
+            let links = sorted_links(self.len(), |row| self.link(row), workers)?;
             memory::expect(self.len(), size_of::<Set>() + size_of::<Merge>())?;
             let alone = |row| Set { leader: row, size: 1, number: row };
             let mut dendrogram = Dendrogram {
@@ -40,7 +42,7 @@ impl Extractor<'_> {
                 merges: Vec::with_capacity(self.len() - 1),
             };
             for link in links {
-                dendrogram.merge(link.rows, link.level, workers)?;
+                dendrogram.merge(link.ends, link.level, workers)?;
             }
             for row in 0..self.len() as u32 {
                 if dendrogram.sets[row as usize].leader == row && dendrogram.leader(0) != row {

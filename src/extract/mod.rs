@@ -2,7 +2,8 @@
 //!
 //! The extractions read either the reachability plot (`xi`, `local_maxima`, `cut`, `dbscan`) or
 //! the spanning tree that the predecessors form (`linkage`, and through `condensed`, `hdbscan` and
-//! `prominent`). None of them looks at the data.
+//! `prominent`). None of them looks at the data. Those that measure density see equal rows as one
+//! of the `points`, and give `piles` of them a finite density.
 
 mod checks;
 mod clustering;
@@ -13,7 +14,9 @@ mod extractor;
 mod hdbscan;
 mod linkage;
 mod local_maxima;
+mod piles;
 mod plot;
+mod points;
 mod prominent;
 mod spanning;
 mod spans;

@@ -21,12 +21,17 @@ impl<'a> Plot<'a> {
     /// # Errors
     /// If `ordering` is no permutation of the rows, or a reachability is negative or NaN.
     pub fn new(ordering: &'a [usize], reachability: &[f64]) -> Result<Self> {
-        let len = ordering.len();
-        check_row_count(len)?;
-        // An extraction's own arrays take less than this.
-        memory::expect(len, 48)?;
-        check_distances("reachability", reachability, len)?;
+        check_row_count(ordering.len())?;
+        check_distances("reachability", reachability, ordering.len())?;
+        memory::expect(ordering.len(), 1)?;
         check_ordering(ordering)?;
+        Self::of_checked(ordering, reachability)
+    }
+
+    pub(super) fn of_checked(ordering: &'a [usize], reachability: &[f64]) -> Result<Self> {
+        let len = ordering.len();
+        // An extraction's own arrays take less than this.
+        memory::expect(len, 64)?;
         let mut positions = vec![0; len];
         (0..).zip(ordering).for_each(|(position, &row)| positions[row] = position);
         let levels = ordering.iter().map(|&row| reachability[row] + 0.0).collect();

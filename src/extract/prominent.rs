@@ -2,8 +2,8 @@
 //!
 //! A level cut with that many clusters often does not exist, and where it does it counts any clump
 //! in the noise as one. So splits are ranked instead. A branch's *prominence* is the logarithm of its
-//! birth level over its rows' mean exit level, times the root of their number: large for a valley
-//! that is too deep and too wide to be chance. (With the plain number, halves of large clusters
+//! birth level over its rows' mean exit level, times the root of their weight: large for a valley
+//! that is too deep and too wide to be chance. (With the plain weight, halves of large clusters
 //! outrank small ones, which scores lower in `benches/quality.py`.)
 //! At each split, the most prominent branch carries on
 //! its parent's *peak*, and each other one has a peak of its own, with its prominence.
@@ -16,7 +16,7 @@ use super::{Clustering, Extractor};
 use crate::Result;
 use crate::error::ensure;
 
-/// The depth of a valley of copies, or of one that nothing joins, so that its size still counts.
+/// The depth of a valley that nothing joins, so that its size still counts.
 const DEEPEST: f64 = 1e5;
 
 impl Extractor<'_> {
@@ -36,7 +36,7 @@ impl Extractor<'_> {
     pub fn n_clusters(&self, n_clusters: usize, min_cluster_size: usize) -> Result<Clustering> {
         ensure!(n_clusters >= 1, "n_clusters must be at least 1");
         self.on_rows(|workers| {
-            let mut tree = CondensedTree::new(self, min_cluster_size, workers)?;
+            let (points, mut tree) = self.condensed(min_cluster_size, workers)?;
             let peaks = tree.peaks();
             ensure!(
                 n_clusters <= peaks.len(),
@@ -49,7 +49,11 @@ impl Extractor<'_> {
             peaks[..n_clusters].iter().for_each(|&leaf| held[leaf] = 1.0);
             let held = tree.fold_upwards(|node, below| held[node] + below);
             tree.label_outermost(&held.iter().map(|&peaks| peaks == 1.0).collect::<Vec<_>>());
-            Clustering::new(tree.owners, tree.nodes, workers)
+            points.spread(
+                Clustering::new(tree.owners, tree.nodes, workers)?,
+                self.ordering,
+                workers,
+            )
         })
     }
 }
@@ -57,13 +61,13 @@ impl Extractor<'_> {
 impl CondensedTree {
     /// The leaves, by falling prominence of their peaks. Ties go to the left of the plot.
     fn peaks(&self) -> Vec<usize> {
-        let own = self.sums(|exit| exit.level);
+        let own = self.sums(|_, level| level);
         let levels = self.fold_upwards(|node, below| own[node] + below);
         // By node: the prominence and the leaf of its most prominent child so far.
         let mut leading = vec![None::<(f64, usize)>; self.nodes.len()];
         let mut peaks = Vec::new();
         for (number, node) in self.nodes.iter().enumerate().rev() {
-            let size = node.size as f64;
+            let size = self.masses[number] / self.unit;
             // `min` passes over the NaN of two zeros.
             let depth = (self.birth(number) * size / levels[number]).min(DEEPEST);
             let prominence = depth.ln() * size.sqrt();

@@ -81,11 +81,16 @@ impl Extractor<'_> {
     /// # Errors
     /// As [`Plot::xi`].
     pub fn xi(&self, options: Xi) -> Result<Clustering> {
+        self.xi_with_hierarchy(options).map(|(clustering, _)| clustering)
+    }
+
+    /// Also returns [`XiClusters::hierarchy`].
+    pub(crate) fn xi_with_hierarchy(&self, options: Xi) -> Result<(Clustering, Vec<[usize; 2]>)> {
         self.on_plot(|plot, workers| {
             let hierarchy = plot.xi_hierarchy(self.predecessor, options)?;
             memory::expect(hierarchy.len(), size_of::<Node>())?;
             let node = |(span, label)| Node { span, label, ..Node::default() };
-            plot.nest(labelled(&hierarchy).map(node).collect(), workers)
+            Ok((plot.nest(labelled(&hierarchy).map(node).collect(), workers)?, hierarchy))
         })
     }
 }

@@ -12,10 +12,29 @@ use crate::index::Masses;
 use crate::input::NONE;
 use crate::metric::prepare::Geometry;
 use crate::runtime::{Workers, memory, prefetch};
-use crate::{Dense, Result};
+use crate::{Dense, Result, Sparse};
 
 /// Rows in one table, so that it stays in a core's own cache.
 const SHARD_ROWS: usize = 1 << 16;
+
+/// What decides whether two dense rows are equal. Adding zero makes the two zeros one.
+pub(crate) fn dense_words(row: &[f64]) -> impl Iterator<Item = u64> {
+    row.iter().map(|value| (value + 0.0).to_bits())
+}
+
+/// What decides whether two sparse rows are equal.
+pub(crate) fn sparse_words(matrix: Sparse<'_>, row: usize) -> impl Iterator<Item = (u32, u64)> {
+    let (columns, values) = matrix.row(row);
+    let entries = columns.iter().zip(values).filter(|&(_, &value)| value != 0.0);
+    entries.map(|(&column, value)| (column, value.to_bits()))
+}
+
+#[inline(always)]
+pub(crate) fn hash_of(words: impl Iterator<Item: Hash>) -> u64 {
+    let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+    words.for_each(|word| word.hash(&mut hasher));
+    hasher.finish()
+}
 
 /// Which rows repeat an earlier one.
 #[derive(Debug)]
@@ -31,8 +50,7 @@ impl Duplicates {
     }
 
     pub fn of_dense(points: Dense, geometry: &Geometry, workers: &Workers) -> Result<Self> {
-        // Adding zero makes the two zeros one.
-        let words = |row| points.row(row).iter().map(|value| (value + 0.0).to_bits());
+        let words = |row| dense_words(points.row(row));
         Self::find(points.rows(), words, |row| geometry.collapses(points.row(row)), workers)
     }
 
@@ -44,7 +62,6 @@ impl Duplicates {
         workers: &Workers,
     ) -> Result<Self> {
         memory::expect(rows, 32)?;
-        let state = foldhash::fast::FixedState::default();
         let shards = rows.div_ceil(SHARD_ROWS).next_multiple_of(workers.threads());
         let task = rows.div_ceil(8 * workers.threads()).clamp(256, 4 * SHARD_ROWS);
         // Each entry is half of a hash above a row.
@@ -52,9 +69,7 @@ impl Duplicates {
             let mut entries: Vec<Vec<u64>> =
                 (0..shards).map(|_| Vec::with_capacity(span.len() / shards * 9 / 8 + 8)).collect();
             for row in span {
-                let mut hasher = state.build_hasher();
-                words(row).for_each(|word| word.hash(&mut hasher));
-                let hash = hasher.finish();
+                let hash = hash_of(words(row));
                 entries[(((hash & 0xffff_ffff) * shards as u64) >> 32) as usize]
                     .push(hash >> 32 << 32 | row as u64);
                 if row % 4096 == 0 {

@@ -21,7 +21,7 @@ mod duplicates;
 mod spanning;
 mod union_find;
 
-pub(crate) use duplicates::{Duplicates, Groups};
+pub(crate) use duplicates::{Duplicates, Groups, dense_words, hash_of, sparse_words};
 
 use crate::Result;
 use crate::index::{Budget, Density, Edge, Index, Neighbourhoods, RUN, Run};

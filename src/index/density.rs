@@ -11,6 +11,9 @@ use crate::metric::scale::Scale;
 const FRACTIONAL_UNIT: f64 = (1u64 << 30) as f64;
 const EXACT_SUMS: f64 = (1u64 << 53) as f64;
 
+/// No mass is larger, so that sums of masses times distances stay finite.
+const HEAVIEST: f64 = (1u128 << 100) as f64;
+
 /// The mass of each row or point.
 #[derive(Debug, Clone)]
 pub(crate) struct Masses {
@@ -28,7 +31,8 @@ impl Masses {
 
     /// The masses of rows with these sample weights. A fraction of a mass is rounded up, so that
     /// ten weights of 0.1 count as one row.
-    pub fn from_weights(weights: &[f64], rows: usize) -> Result<Self> {
+    pub fn of_rows(sample_weight: Option<&[f64]>, rows: usize) -> Result<Self> {
+        let Some(weights) = sample_weight else { return Ok(Self::equal(rows)) };
         ensure!(
             weights.len() == rows,
             "there are {} sample weights for {rows} rows",
@@ -43,7 +47,7 @@ impl Masses {
         let unit =
             if weights.iter().all(|weight| weight.fract() == 0.0) { 1.0 } else { FRACTIONAL_UNIT };
         let each: Vec<f64> =
-            weights.iter().map(|weight| (weight * unit).ceil().min(EXACT_SUMS)).collect();
+            weights.iter().map(|weight| (weight * unit).ceil().min(HEAVIEST)).collect();
         Ok(Self { total: each.iter().sum(), each, len: rows, unit })
     }
 
@@ -60,6 +64,15 @@ impl Masses {
     #[inline(always)]
     pub fn are_equal(&self) -> bool {
         self.each.is_empty()
+    }
+
+    /// The mass of this many rows of weight one.
+    pub fn of_weight(&self, rows: usize) -> f64 {
+        rows as f64 * self.unit
+    }
+
+    pub fn total(&self) -> f64 {
+        self.total
     }
 
     /// Checks that some radius holds `min_samples`.
@@ -108,7 +121,7 @@ impl<'a> Density<'a> {
     /// The mass that a core point has within its core distance.
     #[inline(always)]
     pub fn needed(&self) -> f64 {
-        self.min_samples as f64 * self.masses.unit
+        self.masses.of_weight(self.min_samples)
     }
 
     /// The mass of a row of weight one.

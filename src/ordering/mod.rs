@@ -1,5 +1,6 @@
 //! The walk that orders the points, and the sources of offers that feed it.
 
+mod copies;
 mod edge_offers;
 mod graph_offers;
 mod row_cache;
@@ -8,6 +9,7 @@ mod seed_heap;
 mod tree_offers;
 mod walk;
 
+pub(crate) use copies::copies_in_graph;
 pub(crate) use edge_offers::{EdgeOffers, edge_neighbourhood, walk_edges};
 pub(crate) use row_offers::RowOffers;
 pub(crate) use tree_offers::TreeOffers;
@@ -32,4 +34,17 @@ pub struct ClusterOrder {
     pub border_distances: Vec<f64>,
     /// The row that made that offer first, or -1.
     pub border_sources: Vec<isize>,
+    /// The first row in the ordering that equals each row. It is empty if no row repeats.
+    pub first_copies: Vec<u32>,
+    /// That of the fit. The extractions need it, to tell copies from density.
+    pub min_samples: usize,
+    /// Those of the fit, which the extractions count.
+    pub sample_weight: Option<Vec<f64>>,
+}
+
+impl ClusterOrder {
+    /// Records the parameters of the fit, of which a walk knows nothing.
+    pub(crate) fn of_fit(self, min_samples: usize, sample_weight: Option<&[f64]>) -> Self {
+        Self { min_samples, sample_weight: sample_weight.map(Vec::from), ..self }
+    }
 }

@@ -24,11 +24,18 @@ const KEPT: usize = 8;
 const LEAST_WIDTH: usize = 24;
 const LEAST_WORDS: usize = 1 << 16;
 
+/// The keys from a point to its nearest other point, and to the edge of its neighbourhood.
+#[derive(Clone, Copy)]
+pub(super) struct Radii {
+    pub nearest: f64,
+    pub core: f64,
+}
+
 #[derive(Default)]
 struct Block {
     points: Vec<u32>,
     /// By point, as are the rows of `keys`.
-    core_keys: Vec<f64>,
+    radii: Vec<Radii>,
     keys: Vec<f64>,
     /// How many of the points are still to be visited.
     unused: usize,
@@ -69,8 +76,8 @@ impl<'a> RowCache<'a> {
         Ok(Self { rows, density, workers, blocks, states: vec![State::Missing; len], batch })
     }
 
-    /// The core key of a point, and its row. Each point may be asked for once.
-    pub fn take(&mut self, point: u32, seeds: &Seeds) -> Result<(f64, &[f64])> {
+    /// The radii of a point, and its row. Each point may be asked for once.
+    pub fn take(&mut self, point: u32, seeds: &Seeds) -> Result<(Radii, &[f64])> {
         if self.states[point as usize] == State::Missing {
             let mut points = vec![point];
             if self.batch > 1 {
@@ -90,7 +97,7 @@ impl<'a> RowCache<'a> {
         let (block, len) = (&mut self.blocks[block as usize], self.states.len());
         let at = block.points.iter().position(|&other| other == point).unwrap_or(0);
         block.unused -= 1;
-        Ok((block.core_keys[at], &block.keys[at * len..][..len]))
+        Ok((block.radii[at], &block.keys[at * len..][..len]))
     }
 
     /// Puts the rows of `points` in place of the blocks that have the fewest still to give.
@@ -110,13 +117,16 @@ impl<'a> RowCache<'a> {
             block.unused = points.len();
         }
         let (len, arch) = (states.len(), workers.arch);
-        workers.map(spare, |(_, Block { points, core_keys, keys, pool, .. })| {
+        workers.map(spare, |(_, Block { points, radii, keys, pool, .. })| {
             keys.resize(keys.len().max(points.len() * len), 0.0);
             rows.fill_each(points, &mut keys[..points.len() * len], arch)?;
-            core_keys.clear();
+            radii.clear();
             for (&point, keys) in points.iter().zip(keys.chunks(len)) {
                 rows::neighbourhood(rows, point as usize, density, keys, pool, false, arch);
-                core_keys.push(pool.core);
+                let others = pool.candidates().iter().filter(|other| other.point != point);
+                // A pool that the point fills alone may have passed over its copies.
+                let nearest = others.map(|other| other.key).fold(pool.core, f64::min);
+                radii.push(Radii { nearest, core: pool.core });
             }
             Ok(())
         })?;

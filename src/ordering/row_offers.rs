@@ -2,7 +2,8 @@
 
 use pulp::Arch;
 
-use super::row_cache::RowCache;
+use super::copies::Copies;
+use super::row_cache::{Radii, RowCache};
 use super::walk::{Offers, Seeds};
 use crate::Result;
 use crate::index::Density;
@@ -16,6 +17,8 @@ pub(crate) struct RowOffers<'a> {
     arch: Arch,
     /// For each point, the key that an offer has to be below to stand a chance.
     limits: Vec<f64>,
+    /// For given distances.
+    pub copies: Option<Copies>,
 }
 
 impl<'a> RowOffers<'a> {
@@ -27,14 +30,19 @@ impl<'a> RowOffers<'a> {
     ) -> Result<Self> {
         let cache = RowCache::new(rows, len, density, workers)?;
         let limits = vec![density.max_key.next_up(); len];
-        Ok(Self { rows, cache, density, arch: workers.arch, limits })
+        let copies = rows.tolerance().map(|tolerance| Copies::new(len, tolerance)).transpose()?;
+        Ok(Self { rows, cache, density, arch: workers.arch, limits, copies })
     }
 }
 
-impl Offers for RowOffers<'_> {
+impl Offers for &mut RowOffers<'_> {
     fn visit(&mut self, point: u32, seeds: &mut Seeds) -> Result<f64> {
-        let Self { rows, ref mut cache, ref density, arch, ref mut limits } = *self;
-        let (core, keys) = cache.take(point, seeds)?;
+        let RowOffers { rows, ref mut cache, ref density, arch, ref mut limits, ref mut copies } =
+            **self;
+        let (Radii { nearest, core }, keys) = cache.take(point, seeds)?;
+        if let Some(copies) = copies {
+            copies.visit(point, nearest, (0..).zip(keys.iter().copied()));
+        }
         let may_improve = |low: f64, limit: f64| (low < limit) & (core < limit);
         vectorised(
             arch,

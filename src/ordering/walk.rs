@@ -223,6 +223,9 @@ fn by_row(
     drop(standings);
     let core_distances =
         workers.tabulate(rows, |row| core_distances[groups.points[row] as usize])?;
+    let first_copy = |row: usize| groups.first_rows[groups.points[row] as usize];
+    let first_copies =
+        workers.tabulate(if groups.has_duplicates() { rows } else { 0 }, first_copy)?;
     Ok(ClusterOrder {
         ordering,
         core_distances,
@@ -230,6 +233,9 @@ fn by_row(
         predecessor,
         border_distances,
         border_sources,
+        first_copies,
+        min_samples: 1,
+        sample_weight: None,
     })
 }
 

@@ -3,14 +3,18 @@
 //! A row's neighbourhood is all within its core distance, ties included. Its *spread* is its mean
 //! reachability from those neighbours, the inverse of the papers' local reachability density. Its
 //! factor is the mean ratio of its spread to theirs. Distances are not rounded.
+//!
+//! A pile of copies has a spread of zero. Its own factor is 1, and its neighbours compare themselves
+//! with its floor, as the extractions do.
 
 mod neighbours;
 
 use crate::error::ensure;
 use crate::index::Density;
+use crate::metric::scale::round;
 use crate::runtime::Workers;
 use crate::space::Space;
-use crate::{Data, Optics, Result};
+use crate::{Data, Extractor, Optics, Result};
 use neighbours::{Neighbour, Neighbours};
 
 /// A definition of the local outlier factor.
@@ -26,7 +30,7 @@ pub enum OutlierFactor {
 impl Optics<'_> {
     /// Each row's outlier factor: about 1 inside a cluster, and larger outside. `max_eps` is ignored.
     ///
-    /// A row with `min_samples` copies scores 1. Any other that has it as a neighbour scores infinity.
+    /// Every factor is finite, and that of a row with `min_samples` copies is 1.
     ///
     /// ```
     /// use optics_rs::{Dense, Optics, OutlierFactor};
@@ -44,14 +48,30 @@ impl Optics<'_> {
         data: impl Into<Data<'d>>,
         factor: OutlierFactor,
     ) -> Result<Vec<f64>> {
+        self.outlier_factors_given(data.into(), factor, None)
+    }
+
+    /// `order` is that of this data without a `max_eps`, if it is at hand. Only piles need it.
+    pub(crate) fn outlier_factors_given(
+        &self,
+        data: Data,
+        factor: OutlierFactor,
+        order: Option<Extractor>,
+    ) -> Result<Vec<f64>> {
         ensure!(self.min_samples >= 2, "min_samples must be at least 2 for outlier factors");
         let unlimited = Self { max_eps: f64::INFINITY, ..*self };
-        unlimited.with_space(data.into(), false, &mut |space, workers| {
-            unlimited.factors(space, factor, workers)
+        unlimited.with_space(data, false, &mut |space, workers| {
+            unlimited.factors(space, factor, order, workers)
         })
     }
 
-    fn factors(&self, space: &Space, factor: OutlierFactor, workers: &Workers) -> Result<Vec<f64>> {
+    fn factors(
+        &self,
+        space: &Space,
+        factor: OutlierFactor,
+        order: Option<Extractor>,
+        workers: &Workers,
+    ) -> Result<Vec<f64>> {
         let density = Density::new(self.min_samples, self.max_eps, &space.masses, space.scale);
         let neighbours = Neighbours::new(space, &density, self.stored_limit(space), workers)?;
         let cores = &neighbours.core_distances;
@@ -83,12 +103,33 @@ impl Optics<'_> {
             }
             sum / total
         };
-        let spreads = neighbours.map("densities", |point, list| {
+        let mut spreads = neighbours.map("densities", |point, list| {
             mean(point, list, &|neighbour| cores[neighbour.point as usize].max(neighbour.distance))
         })?;
-        let factors = neighbours.map("outlier factors", |point, list| match spreads[point] {
-            0.0 => 1.0,
-            spread => mean(point, list, &|neighbour| spread / spreads[neighbour.point as usize]),
+
+        // Copies in given distances may be a rounding error apart, which only a walk finds out.
+        let may_have_piles =
+            space.search.index().is_none() || cores.iter().any(|&core| round(core) == 0.0);
+        let floors = match order {
+            _ if !may_have_piles => Vec::new(),
+            Some(order) => order.pile_floors(workers)?,
+            None => self.order(space, self.min_samples, workers)?.extract().pile_floors(workers)?,
+        };
+        let floor = |point: usize| {
+            floors.get(space.groups.first_rows[point] as usize).copied().unwrap_or(0.0)
+        };
+        if !floors.is_empty() {
+            spreads
+                .iter_mut()
+                .enumerate()
+                .for_each(|(point, spread)| *spread = spread.max(floor(point)));
+        }
+        let factors = neighbours.map("outlier factors", |point, list| {
+            let ratio = |neighbour: Neighbour| match spreads[neighbour.point as usize] {
+                0.0 => 1.0,
+                other => spreads[point] / other,
+            };
+            if floor(point) > 0.0 { 1.0 } else { mean(point, list, &ratio).min(f64::MAX) }
         })?;
         let points = &space.groups.points;
         workers.tabulate(points.len(), |row| factors[points[row] as usize])

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use pulp::Simd;
 
+use super::equal::EqualRows;
 use super::offer::{Cheapest, Offerers};
-use crate::graph::Duplicates;
+use crate::graph::{Duplicates, dense_words};
 use crate::index::Index;
 use crate::index::blocks::{BLOCK, any_within, lanes, lanes_mut};
 use crate::index::kiddo::{self, PointQueries};
@@ -36,6 +37,8 @@ pub(super) struct DenseTargets {
     geometry: Geometry,
     /// The coordinates of the distinct core rows, in the order of `offerers`.
     coordinates: Vec<f64>,
+    all: Vec<f64>,
+    equal: EqualRows,
     offerers: Offerers,
     /// The tree of those rows, if there are any, with the least core key in each node.
     tree: Option<(Tree, Vec<f64>)>,
@@ -70,6 +73,8 @@ impl DenseTargets {
             metric: metric.clone(),
             geometry,
             coordinates: points.gather(&offerers.rows, workers)?,
+            all: points.values().to_vec(),
+            equal: EqualRows::new(points.rows(), |row| dense_words(points.row(row)), workers)?,
             tree: tree.map(annotate).transpose()?,
             offerers,
             kiddo: OnceLock::new(),
@@ -78,7 +83,24 @@ impl DenseTargets {
 
     pub fn search(&self, queries: Dense, workers: &Workers) -> Result<Vec<Cheapest>> {
         let (geometry, queries) = self.geometry.dense_queries(&self.metric, queries, workers)?;
-        let (queries, offerers) = (queries.view(), &self.offerers);
+        let queries = queries.view();
+        let all = Dense::new(&self.all, queries.columns())?;
+        let equal = self.equal.find(
+            queries.rows(),
+            |row| dense_words(queries.row(row)),
+            |row| dense_words(all.row(row)),
+            workers,
+        )?;
+        Ok(super::with_equal(self.offers(queries, &geometry, workers)?, equal))
+    }
+
+    fn offers(
+        &self,
+        queries: Dense,
+        geometry: &Geometry,
+        workers: &Workers,
+    ) -> Result<Vec<Cheapest>> {
+        let offerers = &self.offerers;
         let (len, targets) = (queries.rows(), offerers.rows.len());
         let Some((tree, least_cores)) = &self.tree else {
             return Ok(vec![offerers.nothing(); len]);
@@ -91,14 +113,14 @@ impl DenseTargets {
         };
 
         let mut order: Vec<u32> = (0..len as u32).collect();
-        if len >= 8 * SAMPLES && ProductFilter::suits(&geometry) {
+        if len >= 8 * SAMPLES && ProductFilter::suits(geometry) {
             workers.map(order.chunks(len / SAMPLES).take(SAMPLES), |rows| descend(&rows[..1]))?;
             // A packet visits about twice the leaves that one of its queries would.
-            let costs = Costs::of(&geometry);
+            let costs = Costs::of(geometry);
             let by_tree = (2 * leaves.load(Relaxed) / SAMPLES * len) as f64 * costs.leaf;
             if (targets + len) as f64 * costs.build + (targets * len) as f64 * costs.pair < by_tree
             {
-                return self.by_scan(queries, &geometry, workers);
+                return self.by_scan(queries, geometry, workers);
             }
         }
         // In the order of a tree of their own, consecutive queries need much the same nodes.

@@ -5,18 +5,24 @@
 //! which pairs it need not see.
 
 mod dense;
+mod equal;
 mod offer;
 
+use std::cell::LazyCell;
+use std::collections::HashMap;
+
 use crate::error::ensure;
+use crate::graph::sparse_words;
 use crate::index::rows::{
-    BitRows, Bits, Formula, FunctionRows, MatrixRows, Rows, SparseRows, check_distances,
+    BitRows, Bits, Formula, FunctionRows, MatrixRows, Rows, SparseRows, Tolerance,
 };
 use crate::input::OwnedSparse;
 use crate::metric::scale::{Scale, Shape};
 use crate::runtime::{Workers, memory, spans};
 use crate::space::sparse_geometry;
-use crate::{BooleanMetric, Data, Error, Metric, Result, Runtime, Sparse};
+use crate::{BooleanMetric, Data, Error, Metric, NOISE, Result, Runtime, Sparse};
 use dense::DenseTargets;
+use equal::EqualRows;
 use offer::{Cheapest, Offerers};
 
 /// The cheapest offer to each new row.
@@ -26,6 +32,54 @@ pub struct Prediction {
     pub sources: Vec<isize>,
     /// Its reachability; infinite if there is none.
     pub reachability: Vec<f64>,
+    /// The fitted row that equals the new one, or -1.
+    pub equal_rows: Vec<isize>,
+}
+
+impl Prediction {
+    /// The cluster that each new row joins, given the `labels` of the fitted rows, the level of
+    /// each label, and the fit's [`first_copies`](crate::ClusterOrder::first_copies).
+    ///
+    /// A row that equals clustered rows takes one of their labels. Any other takes the label of the
+    /// row that makes its cheapest offer, if that offer is within the cluster's level.
+    ///
+    /// # Errors
+    /// If a fitted row has no label, or a label no level.
+    pub fn labels(
+        &self,
+        labels: &[isize],
+        levels: &[f64],
+        first_copies: &[u32],
+    ) -> Result<Vec<isize>> {
+        let label = |row: isize| labels.get(row as usize).map_or(NOISE, |&label| label.max(NOISE));
+        let rows = self.sources.iter().chain(&self.equal_rows);
+        ensure!(
+            rows.clone()
+                .all(|&row| row < labels.len() as isize && label(row) < levels.len() as isize),
+            "there must be a label for each fitted row, and a level for each label"
+        );
+        // Only xi and the cut part equal rows, so this is seldom needed.
+        let of_copies = LazyCell::new(|| {
+            let clustered = first_copies.iter().zip(labels).filter(|&(_, &label)| label >= 0);
+            clustered.rev().collect::<HashMap<_, _>>()
+        });
+        let joined = |((&source, &offer), &equal): ((&isize, &f64), &isize)| {
+            let of_copy =
+                || first_copies.get(equal as usize).and_then(|first| of_copies.get(first));
+            let own = Some(label(equal))
+                .filter(|&label| label != NOISE)
+                .or_else(|| of_copy().map(|&&label| label));
+            let is_within =
+                |label: &isize| levels.get(*label as usize).is_some_and(|&level| offer <= level);
+            own.or(Some(label(source)).filter(is_within)).unwrap_or(NOISE)
+        };
+        Ok(self.sources.iter().zip(&self.reachability).zip(&self.equal_rows).map(joined).collect())
+    }
+}
+
+fn with_equal(mut found: Vec<Cheapest>, rows: Vec<isize>) -> Vec<Cheapest> {
+    found.iter_mut().zip(rows).for_each(|(found, row)| found.equal = row as u32);
+    found
 }
 
 /// Finds where new rows would join a fit. It keeps its own copy of the fitted features.
@@ -129,6 +183,10 @@ impl Predictor {
             Ok(Prediction {
                 sources: cheapest.iter().map(Cheapest::source).collect(),
                 reachability: cheapest.iter().map(|cheapest| cheapest.level).collect(),
+                equal_rows: cheapest
+                    .iter()
+                    .map(|cheapest| cheapest.equal as i32 as isize)
+                    .collect(),
             })
         })
     }
@@ -141,7 +199,17 @@ impl Predictor {
             |rows: &dyn Rows, scale| self.offerers(scale, workers)?.along_rows(rows, len, workers);
         let by_bits = |queries: Bits, targets: &Bits, metric| {
             let (from, to) = (numbers(len), numbers(self.core_distances.len()));
-            by_rows(&BitRows::new(metric, (&queries, &from), (targets, &to))?, plain)
+            let words = |row| targets.row(row).iter();
+            let equal = EqualRows::new(to.len(), words, workers)?.find(
+                len,
+                |row| queries.row(row).iter(),
+                words,
+                workers,
+            )?;
+            Ok(with_equal(
+                by_rows(&BitRows::new(metric, (&queries, &from), (targets, &to))?, plain)?,
+                equal,
+            ))
         };
         match (&self.targets, queries) {
             (Targets::Dense(targets), Data::Dense(rows, _)) => targets.search(rows, workers),
@@ -159,16 +227,30 @@ impl Predictor {
                     None => sparse_geometry(metric, rows)?.1,
                 };
                 let (from, to) = (numbers(len), numbers(targets.rows()));
+                let (new, fitted) =
+                    (rows.with_values(&values), targets.with_values(&target_values));
+                let words = |row| sparse_words(fitted, row);
+                let equal = EqualRows::new(to.len(), words, workers)?.find(
+                    len,
+                    |row| sparse_words(new, row),
+                    words,
+                    workers,
+                )?;
                 let rows = SparseRows::new(
                     Formula::of(metric, geometry.as_ref()),
-                    (rows.with_values(&values), &from),
-                    (targets.with_values(&target_values), &to),
+                    (new, &from),
+                    (fitted, &to),
                 )?;
-                by_rows(&rows, geometry.as_ref().map_or(plain, |geometry| geometry.scale))
+                Ok(with_equal(
+                    by_rows(&rows, geometry.as_ref().map_or(plain, |geometry| geometry.scale))?,
+                    equal,
+                ))
             }
-            (Targets::Given, Data::Matrix(matrix)) => by_rows(&MatrixRows(matrix), plain),
-            (Targets::Given, Data::Matrix32(matrix)) => by_rows(&MatrixRows(matrix), plain),
-            (Targets::Given, Data::Function(function)) => by_rows(&FunctionRows(function), plain),
+            (Targets::Given, Data::Matrix(matrix)) => by_rows(&MatrixRows::new(matrix), plain),
+            (Targets::Given, Data::Matrix32(matrix)) => by_rows(&MatrixRows::new(matrix), plain),
+            (Targets::Given, Data::Function(function)) => {
+                by_rows(&FunctionRows::new(function, self.core_distances.len())?, plain)
+            }
             (Targets::Given, Data::Graph(graph)) => {
                 along_edges(&self.offerers(plain, workers)?, graph, workers)
             }
@@ -190,12 +272,15 @@ impl Predictor {
 }
 
 fn along_edges(offerers: &Offerers, graph: Sparse, workers: &Workers) -> Result<Vec<Cheapest>> {
+    let tolerance = Tolerance::of(graph.values());
     let parts = workers.map(spans(graph.rows(), 256), |queries| {
         workers.advance(queries.len())?;
         let cheapest = |query| {
             let (targets, distances) = graph.row(query);
             let (mut cheapest, mut distances) = (offerers.nothing(), distances.to_vec());
-            check_distances(query, Some(targets), &mut distances)?;
+            tolerance.check(query, Some(targets), &mut distances)?;
+            cheapest.equal = offerers
+                .equal_row(targets.iter().copied().zip(distances.iter().copied()), tolerance);
             for (&target, distance) in targets.iter().zip(distances) {
                 offerers.consider(target as usize, distance, &mut cheapest);
             }

@@ -1,10 +1,13 @@
 //! The rule by which fitted points compete for a new row.
 
 use crate::Result;
-use crate::index::rows::{Rows, SWEEP};
+use crate::index::rows::{Rows, SWEEP, Tolerance};
 use crate::input::NONE;
 use crate::metric::scale::Scale;
 use crate::runtime::{Workers, memory, spans};
+
+/// A share of a core distance that only rounding errors stay below.
+const NEGLIGIBLE: f64 = 1e-2;
 
 /// The best offer so far to one new row.
 #[derive(Debug, Clone, Copy)]
@@ -13,6 +16,8 @@ pub(super) struct Cheapest {
     row: u32,
     /// A point can match it only if its key and its core key are within this.
     pub bound: f64,
+    /// The fitted row that equals the new one, or [`NONE`].
+    pub equal: u32,
 }
 
 impl Cheapest {
@@ -54,7 +59,7 @@ impl Offerers {
     }
 
     pub fn nothing(&self) -> Cheapest {
-        Cheapest { level: f64::INFINITY, row: NONE, bound: self.max_key }
+        Cheapest { level: f64::INFINITY, row: NONE, bound: self.max_key, equal: NONE }
     }
 
     /// Takes the offer of `point`, which is `key` away, if it is the best so far.
@@ -71,8 +76,22 @@ impl Offerers {
         };
         if (level, self.rows[point]) < (cheapest.level, cheapest.row) {
             let bound = self.scale.keys_around(level)[1].min(self.max_key);
-            *cheapest = Cheapest { level, row: self.rows[point], bound };
+            *cheapest = Cheapest { level, row: self.rows[point], bound, ..*cheapest };
         }
+    }
+
+    /// The row that a new row repeats, given its distances to the points. A distance counts as zero
+    /// if it is within the tolerance, and vanishes beside that row's core distance.
+    pub fn equal_row(
+        &self,
+        distances: impl Iterator<Item = (u32, f64)>,
+        tolerance: Tolerance,
+    ) -> u32 {
+        let is_zero = |&(point, distance): &(u32, f64)| {
+            distance <= tolerance.0 && distance <= NEGLIGIBLE * self.core_distances[point as usize]
+        };
+        let nearest = distances.filter(is_zero).min_by(|a, b| a.1.total_cmp(&b.1));
+        nearest.map_or(NONE, |(point, _)| self.rows[point as usize])
     }
 
     /// The cheapest offers to the first `len` queries of `rows`, whose targets are these points.
@@ -100,6 +119,9 @@ impl Offerers {
                             self.consider(point, rows.exact(query, point, *pair.0), &mut cheapest);
                         }
                     }
+                }
+                if let Some(tolerance) = rows.tolerance() {
+                    cheapest.equal = self.equal_row((0..).zip(lows.iter().copied()), tolerance);
                 }
                 workers.advance(1).map(|()| cheapest)
             };

@@ -1,9 +1,11 @@
 //! Runs a computation without the GIL, while Python still gets its signals and its exceptions.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PySystemExit, PyValueError};
 use pyo3::prelude::*;
 
 use crate::runtime::lock;
@@ -11,6 +13,26 @@ use crate::{Error, Progress, Runtime};
 
 /// Taking the GIL can mean a wait for other threads, so signals are checked no more often than this.
 const QUIET: Duration = Duration::from_millis(40);
+
+/// The longest that an exiting interpreter waits for Python code that a computation has called.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// The thread that is shutting the interpreter down.
+static EXITING: OnceLock<ThreadId> = OnceLock::new();
+
+/// How many computations are running Python code.
+static IN_PYTHON: AtomicUsize = AtomicUsize::new(0);
+
+/// Runs at exit. Python then ends daemon threads by unwinding their stacks, which aborts the process
+/// if it meets Rust's frames. So their computations must be out of Python code by then, and stay out.
+#[pyfunction]
+pub(super) fn leave_python(py: Python) {
+    EXITING.get_or_init(|| thread::current().id());
+    let start = Instant::now();
+    while IN_PYTHON.load(SeqCst) > 0 && start.elapsed() < GRACE {
+        py.detach(|| thread::sleep(Duration::from_millis(1)));
+    }
+}
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -38,8 +60,16 @@ pub(super) struct Call {
 impl Call {
     /// Runs Python code from inside the computation. An exception stops it.
     pub fn attach<T>(&self, code: impl FnOnce(Python) -> PyResult<T>) -> crate::Result<T> {
+        let guarded = |py: Python| {
+            IN_PYTHON.fetch_add(1, SeqCst);
+            let is_late = EXITING.get().is_some_and(|&exiting| exiting != thread::current().id());
+            // This exception ends a thread quietly.
+            let result = if is_late { Err(PySystemExit::new_err(())) } else { code(py) };
+            IN_PYTHON.fetch_sub(1, SeqCst);
+            result
+        };
         // There is no interpreter to attach to if a daemon thread outlives it.
-        Python::try_attach(code).ok_or(Error::Interrupted)?.map_err(|exception| {
+        Python::try_attach(guarded).ok_or(Error::Interrupted)?.map_err(|exception| {
             *lock(&self.exception) = Some(exception);
             Error::Interrupted
         })

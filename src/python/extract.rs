@@ -4,9 +4,8 @@ use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::call::{Call, Resources};
-use super::fit::Order;
 use super::source::Source;
-use crate::{Clustering, Extractor, Hdbscan, Merge, Node, Optics, Plot, Selection, Xi};
+use crate::{Clustering, Extractor, Hdbscan, Merge, Node, Plot, Selection, Xi};
 
 type Integers<'py> = Bound<'py, PyArray1<isize>>;
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
@@ -68,14 +67,10 @@ pub(super) fn xi<'py>(
     reachability: PyReadonlyArray1<f64>,
     predecessor: PyReadonlyArray1<isize>,
     options: XiOptions,
-) -> PyResult<(Integers<'py>, Pairs<'py>, Floats<'py>)> {
+) -> PyResult<(Integers<'py>, Pairs<'py>)> {
     let (py, predecessor) = (ordering.py(), predecessor.as_slice()?);
     let clusters = on_plot(&ordering, &reachability, |plot| plot.xi(predecessor, options.into()))?;
-    Ok((
-        clusters.labels.into_pyarray(py),
-        pairs(py, clusters.hierarchy)?,
-        clusters.levels.into_pyarray(py),
-    ))
+    Ok((clusters.labels.into_pyarray(py), pairs(py, clusters.hierarchy)?))
 }
 
 /// The arguments of the facade's `Clustering`.
@@ -115,39 +110,65 @@ impl<'py> Tree<'py> {
     }
 }
 
-/// The facade's `Fitted`.
+/// The facade's `FittedOrdering`.
 #[derive(FromPyObject)]
-struct Fitted<'py> {
+pub(super) struct FittedOrdering<'py> {
     ordering: PyReadonlyArray1<'py, isize>,
     core_distances: PyReadonlyArray1<'py, f64>,
     reachability: PyReadonlyArray1<'py, f64>,
     predecessor: PyReadonlyArray1<'py, isize>,
     border_distances: PyReadonlyArray1<'py, f64>,
     border_sources: PyReadonlyArray1<'py, isize>,
-    resources: Resources,
+    first_copies: PyReadonlyArray1<'py, u32>,
+    min_samples: usize,
+    sample_weight: Option<PyReadonlyArray1<'py, f64>>,
 }
 
-impl<'py> Fitted<'py> {
-    /// Runs `job` without the GIL.
-    fn run<T: Send>(&self, job: impl FnOnce(Extractor) -> crate::Result<T> + Send) -> PyResult<T> {
-        let order = Extractor {
+impl FittedOrdering<'_> {
+    pub fn view(&self) -> PyResult<Extractor<'_>> {
+        Ok(Extractor {
             ordering: bytemuck::cast_slice(self.ordering.as_slice()?),
             core_distances: self.core_distances.as_slice()?,
             reachability: self.reachability.as_slice()?,
             predecessor: self.predecessor.as_slice()?,
             border_distances: self.border_distances.as_slice()?,
             border_sources: self.border_sources.as_slice()?,
+            first_copies: self.first_copies.as_slice()?,
+            min_samples: self.min_samples,
+            sample_weight: self
+                .sample_weight
+                .as_ref()
+                .map(PyReadonlyArray1::as_slice)
+                .transpose()?,
             runtime: Default::default(),
-        };
+        })
+    }
+}
+
+/// The facade's `Fitted`.
+#[derive(FromPyObject)]
+struct Fitted<'py> {
+    order: FittedOrdering<'py>,
+    resources: Resources,
+}
+
+impl<'py> Fitted<'py> {
+    fn py(&self) -> Python<'py> {
+        self.order.ordering.py()
+    }
+
+    /// Runs `job` without the GIL.
+    fn run<T: Send>(&self, job: impl FnOnce(Extractor) -> crate::Result<T> + Send) -> PyResult<T> {
+        let order = self.order.view()?;
         Call::default()
-            .run(self.ordering.py(), &self.resources, |runtime| job(Extractor { runtime, ..order }))
+            .run(self.py(), &self.resources, |runtime| job(Extractor { runtime, ..order }))
     }
 
     fn tree(
         &self,
         job: impl FnOnce(Extractor) -> crate::Result<Clustering> + Send,
     ) -> PyResult<Tree<'py>> {
-        Tree::new(self.ordering.py(), self.run(job)?)
+        Tree::new(self.py(), self.run(job)?)
     }
 }
 
@@ -178,8 +199,9 @@ fn extract_hdbscan(fitted: Fitted, options: HdbscanOptions) -> PyResult<Tree> {
 }
 
 #[pyfunction]
-fn extract_xi(fitted: Fitted, options: XiOptions) -> PyResult<Tree> {
-    fitted.tree(|order| order.xi(options.into()))
+fn extract_xi(fitted: Fitted, options: XiOptions) -> PyResult<(Tree, Pairs)> {
+    let (clustering, hierarchy) = fitted.run(|order| order.xi_with_hierarchy(options.into()))?;
+    Ok((Tree::new(fitted.py(), clustering)?, pairs(fitted.py(), hierarchy)?))
 }
 
 #[pyfunction]
@@ -211,12 +233,12 @@ fn extract_ranges<'py>(fitted: Fitted<'py>, ends: PyReadonlyArray1<isize>) -> Py
 #[pyfunction]
 fn dbscan_star(fitted: Fitted, cut_distance: f64, min_cluster_size: usize) -> PyResult<Integers> {
     let labels = fitted.run(|order| order.dbscan_star(cut_distance, min_cluster_size))?;
-    Ok(labels.into_pyarray(fitted.ordering.py()))
+    Ok(labels.into_pyarray(fitted.py()))
 }
 
 #[pyfunction]
 fn glosh(fitted: Fitted, min_cluster_size: usize) -> PyResult<Floats> {
-    Ok(fitted.run(|order| order.glosh(min_cluster_size))?.into_pyarray(fitted.ordering.py()))
+    Ok(fitted.run(|order| order.glosh(min_cluster_size))?.into_pyarray(fitted.py()))
 }
 
 #[pyfunction]
@@ -224,24 +246,7 @@ fn linkage(fitted: Fitted) -> PyResult<Bound<PyArray2<f64>>> {
     let as_row = |Merge { parts: [a, b], level, size }| [a as f64, b as f64, level, size as f64];
     let rows: Vec<_> = fitted.run(|order| order.linkage())?.into_iter().map(as_row).collect();
     let shape = [rows.len(), 4];
-    rows.into_flattened().into_pyarray(fitted.ordering.py()).reshape(shape)
-}
-
-#[pyfunction]
-fn fit_robust<'py>(
-    py: Python<'py>,
-    source: Source,
-    min_samples: usize,
-    alpha: f64,
-    resources: Resources,
-) -> PyResult<Order<'py>> {
-    let call = Call::default();
-    let order = source.with_data(&call, |data| {
-        call.run(py, &resources, |runtime| {
-            Optics { runtime, ..Optics::new(min_samples) }.fit_robust(data, alpha)
-        })
-    })?;
-    Ok(Order::new(py, order))
+    rows.into_flattened().into_pyarray(fitted.py()).reshape(shape)
 }
 
 #[pyfunction]
@@ -264,7 +269,6 @@ pub(super) fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(dbscan_star, module)?)?;
     module.add_function(wrap_pyfunction!(glosh, module)?)?;
     module.add_function(wrap_pyfunction!(linkage, module)?)?;
-    module.add_function(wrap_pyfunction!(fit_robust, module)?)?;
     module.add_function(wrap_pyfunction!(medoid, module)?)?;
     Ok(())
 }

@@ -4,6 +4,7 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::call::Resources;
+use super::extract::FittedOrdering;
 use super::source::Source;
 use crate::{ClusterOrder, Data, Error, FastOptics, Optics, OutlierFactor};
 
@@ -16,6 +17,7 @@ pub(super) struct Order<'py> {
     predecessor: Bound<'py, PyArray1<isize>>,
     border_distances: Bound<'py, PyArray1<f64>>,
     border_sources: Bound<'py, PyArray1<isize>>,
+    first_copies: Bound<'py, PyArray1<u32>>,
 }
 
 impl<'py> Order<'py> {
@@ -27,6 +29,7 @@ impl<'py> Order<'py> {
             predecessor: order.predecessor.into_pyarray(py),
             border_distances: order.border_distances.into_pyarray(py),
             border_sources: order.border_sources.into_pyarray(py),
+            first_copies: order.first_copies.into_pyarray(py),
         }
     }
 }
@@ -61,10 +64,11 @@ fn fit<'py>(
     py: Python<'py>,
     source: Source,
     density: Density,
+    alpha: f64,
     resources: Resources,
 ) -> PyResult<Order<'py>> {
     density
-        .run(py, &source, &resources, |optics, data| optics.fit(data))
+        .run(py, &source, &resources, |optics, data| optics.fit_robust(data, alpha))
         .map(|order| Order::new(py, order))
 }
 
@@ -87,10 +91,12 @@ fn outlier_factors<'py>(
     source: Source,
     density: Density,
     is_lof: bool,
+    order: Option<FittedOrdering>,
     resources: Resources,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let factor = if is_lof { OutlierFactor::Lof } else { OutlierFactor::OpticsOf };
-    let job = |optics: Optics, data: Data| optics.outlier_factors(data, factor);
+    let order = order.as_ref().map(FittedOrdering::view).transpose()?;
+    let job = |optics: Optics, data: Data| optics.outlier_factors_given(data, factor, order);
     Ok(density.run(py, &source, &resources, job)?.into_pyarray(py))
 }
 

@@ -9,7 +9,13 @@ use super::source::Source;
 #[pyclass(frozen, module = "optics_rs._native")]
 pub(super) struct Predictor(crate::Predictor);
 
-type Offers<'py> = (Bound<'py, PyArray1<isize>>, Bound<'py, PyArray1<f64>>);
+/// The facade's `Clusters`.
+#[derive(FromPyObject)]
+struct Clusters<'py> {
+    labels: PyReadonlyArray1<'py, isize>,
+    levels: PyReadonlyArray1<'py, f64>,
+    first_copies: PyReadonlyArray1<'py, u32>,
+}
 
 #[pymethods]
 impl Predictor {
@@ -27,14 +33,18 @@ impl Predictor {
         })
     }
 
-    /// The source and the level of the cheapest offer to each row.
-    fn offers<'py>(
+    fn labels<'py>(
         &self,
         py: Python<'py>,
         rows: Source,
+        clusters: Clusters,
         resources: Resources,
-    ) -> PyResult<Offers<'py>> {
-        let found = rows.run(py, &resources, |data, runtime| self.0.predict(data, runtime))?;
-        Ok((found.sources.into_pyarray(py), found.reachability.into_pyarray(py)))
+    ) -> PyResult<Bound<'py, PyArray1<isize>>> {
+        let (labels, levels) = (clusters.labels.as_slice()?, clusters.levels.as_slice()?);
+        let first_copies = clusters.first_copies.as_slice()?;
+        let found = rows.run(py, &resources, |data, runtime| {
+            self.0.predict(data, runtime)?.labels(labels, levels, first_copies)
+        })?;
+        Ok(found.into_pyarray(py))
     }
 }

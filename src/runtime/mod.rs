@@ -5,6 +5,8 @@
 pub(crate) mod memory;
 mod workers;
 
+#[cfg(feature = "python")]
+pub(crate) use workers::cores;
 pub(crate) use workers::{Workers, lock, spans};
 
 /// The resources that one call may use.

@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread::{self, ThreadId};
+use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{ThreadBuilder, ThreadPool, ThreadPoolBuilder};
 
 use super::{Progress, Runtime, memory};
 use crate::{Error, Result};
@@ -43,6 +43,22 @@ struct Stage {
     polled: Instant,
 }
 
+/// Joins a pool's threads once the pool is dropped. A scope would wait only for their closures, and
+/// leave them to free their thread-local memory after the call has returned.
+struct Started(Vec<JoinHandle<()>>);
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        // A task's panic has reached the caller through the pool already.
+        self.0.drain(..).for_each(|handle| drop(handle.join()));
+    }
+}
+
+/// The cores that this process may use.
+pub(crate) fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
 impl Runtime<'_> {
     /// Runs `job` with as many threads as an input of `values` numbers deserves.
     pub(crate) fn run<T>(
@@ -50,10 +66,9 @@ impl Runtime<'_> {
         values: usize,
         job: impl FnOnce(&Workers) -> Result<T>,
     ) -> Result<T> {
-        let available = || thread::available_parallelism().map_or(1, usize::from);
         let threads = match values / VALUES_PER_THREAD {
             0 | 1 => 1,
-            deserved => deserved.min(self.threads.unwrap_or_else(available)),
+            deserved => deserved.min(self.threads.unwrap_or_else(cores)),
         };
         // Under a cap, the threads' arenas get at most half of the address space that is left.
         let left = (threads > 1).then(memory::address_space_left).flatten();
@@ -67,12 +82,15 @@ impl Runtime<'_> {
             return run(None);
         }
         memory::expect(threads, THREAD_BYTES)?;
-        ThreadPoolBuilder::new()
-            .num_threads(threads - 1)
-            .build_scoped(|thread| thread.run(), |pool| run(Some(pool)))
-            .map_err(|cause| {
-                Error::OutOfMemory(format!("cannot start {threads} threads: {cause}"))
-            })?
+        let mut started = Started(Vec::new());
+        let start = |thread: ThreadBuilder| {
+            thread::Builder::new().spawn(|| thread.run()).map(|handle| started.0.push(handle))
+        };
+        let pool = ThreadPoolBuilder::new().num_threads(threads - 1).spawn_handler(start).build();
+        let pool = pool.map_err(|cause| {
+            Error::OutOfMemory(format!("cannot start {threads} threads: {cause}"))
+        })?;
+        run(Some(&pool))
     }
 }
 

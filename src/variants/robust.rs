@@ -9,6 +9,7 @@ use pulp::Arch;
 use crate::error::ensure;
 use crate::index::rows::Rows;
 use crate::index::{Density, Masses};
+use crate::input::NONE;
 use crate::ordering::{EdgeOffers, RowOffers, TreeOffers, walk};
 use crate::runtime::Workers;
 use crate::space::{Search, Space};
@@ -34,13 +35,16 @@ impl Optics<'_> {
             return self.fit(data);
         }
         let mut order = self.with_space(data.into(), false, &mut |space, workers| {
-            let cores = self.order(space, self.min_samples, workers)?.core_distances;
+            let ClusterOrder { core_distances: cores, first_copies, .. } =
+                self.order(space, self.min_samples, workers)?;
             let first_rows = space.groups.first_rows;
             let core_keys = workers.tabulate(first_rows.len(), |point| {
                 let core = alpha * cores[first_rows[point] as usize];
                 if core < f64::INFINITY { space.scale.largest_key_within(core) } else { core }
             })?;
-            walk_with_cores(space, &core_keys, self.max_eps, workers)
+            let order = walk_with_cores(space, &core_keys, self.max_eps, workers)?;
+            let first_copies = first_in(&order.ordering, first_copies);
+            Ok(ClusterOrder { first_copies, ..order.of_fit(self.min_samples, self.sample_weight) })
         })?;
         let ClusterOrder { core_distances, reachability, border_distances, .. } = &mut order;
         for distance in [core_distances, reachability, border_distances].into_iter().flatten() {
@@ -48,6 +52,17 @@ impl Optics<'_> {
         }
         Ok(order)
     }
+}
+
+/// Names each set of copies by its first row in this ordering.
+fn first_in(ordering: &[usize], mut copies: Vec<u32>) -> Vec<u32> {
+    let mut firsts = vec![NONE; copies.len()];
+    for &row in &ordering[..copies.len()] {
+        let first = &mut firsts[copies[row] as usize];
+        *first = if *first == NONE { row as u32 } else { *first };
+        copies[row] = *first;
+    }
+    copies
 }
 
 fn walk_with_cores(
@@ -61,7 +76,7 @@ fn walk_with_cores(
     let by_rows = |rows: &dyn Rows| {
         let rows = Floored { rows, core_keys, max_key: density.max_key };
         let unbounded = Density::new(1, f64::INFINITY, &masses, space.scale);
-        walk(RowOffers::new(&rows, core_keys.len(), unbounded, workers)?, groups, workers)
+        walk(&mut RowOffers::new(&rows, core_keys.len(), unbounded, workers)?, groups, workers)
     };
     match space.search {
         Search::Tree(tree) => {

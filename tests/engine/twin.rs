@@ -1,6 +1,6 @@
 //! The definitions, written as plainly as possible over a full matrix of distances.
 
-use optics_rs::{ClusterOrder, Metric, Optics, OutlierFactor, Prediction};
+use optics_rs::{ClusterOrder, Metric, Optics, OutlierFactor};
 
 pub type Matrix = Vec<Vec<f64>>;
 
@@ -121,10 +121,18 @@ pub fn walk(distances: &Matrix, optics: &Optics) -> ClusterOrder {
         predecessor,
         border_distances,
         border_sources,
+        first_copies: Vec::new(),
+        min_samples: optics.min_samples,
+        sample_weight: optics.sample_weight.map(Vec::from),
     }
 }
 
-pub fn predict(distances: &Matrix, core_distances: &[f64], max_eps: f64) -> Prediction {
+/// Which rows count as equal depends on the form of the data, so that has a test of its own.
+pub fn without_copies(order: ClusterOrder) -> ClusterOrder {
+    ClusterOrder { first_copies: Vec::new(), ..order }
+}
+
+pub fn predict(distances: &Matrix, core_distances: &[f64], max_eps: f64) -> (Vec<isize>, Vec<f64>) {
     let cheapest = |distances: &Vec<f64>| {
         let offers =
             core_distances.iter().zip(distances).map(|(&core, &to)| offer(core, to, max_eps));
@@ -132,10 +140,10 @@ pub fn predict(distances: &Matrix, core_distances: &[f64], max_eps: f64) -> Pred
             .zip(offers)
             .fold((-1, f64::INFINITY), |best, next| if next.1 < best.1 { next } else { best })
     };
-    let (sources, reachability) = distances.iter().map(cheapest).unzip();
-    Prediction { sources, reachability }
+    distances.iter().map(cheapest).unzip()
 }
 
+/// The neighbours of a pile score infinity here. The Python tests cover their finite scores.
 pub fn outlier_factors(distances: &Matrix, optics: &Optics, factor: OutlierFactor) -> Vec<f64> {
     let rows = 0..distances.len();
     let cores: Vec<f64> = distances.iter().map(|row| core_distance(row, optics)).collect();

@@ -41,20 +41,32 @@ def count_along_x(ax: Axes, label: str) -> None:
     ax.set_xlabel(label)
 
 
+def span_heights(ax: Axes, bottom: float, top: float, heights: Any) -> None:
+    """Set the range of the vertical axis. If it is made logarithmic, it starts under ``heights``.
+
+    Fixed limits would stay at a ``bottom`` that is not positive, so they are left to autoscaling.
+    """
+    least = np.min(heights, initial=top, where=heights > 0) / 2
+    ax.update_datalim([(0, bottom), (0, least), (0, top)], updatex=False)
+    ax.set_ymargin(0)
+    ax.autoscale(axis="y")
+
+
 def require(model: Any, plot: str, *attributes: str) -> None:
     check_is_fitted(model)
     for attribute in attributes:
         if not hasattr(model, attribute):
             raise TypeError(
-                f"{plot} needs a model with {attribute}, and {type(model).__name__} has none. "
-                "OPTICS has it, and gives HDBSCAN's labels with cluster_method='hdbscan'."
+                f"{plot} needs a model with {attribute}, and {type(model).__name__} has none."
             )
 
 
 def clustering_of(model: Any, clustering: Clustering | None) -> Clustering:
     """The given clustering, checked against the model, or else the model's own."""
     if clustering is None:
-        return getattr(model, "clustering_", None) or _from_attributes(model)
+        # scikit-learn's own OPTICS has labels only.
+        own, labels = getattr(model, "clustering_", None), model.labels_
+        return own or Clustering(labels, np.zeros(labels.max() + 1))
     if not isinstance(clustering, Clustering):
         raise TypeError(
             "clustering must be a Clustering, as the extract_* methods return, "
@@ -62,22 +74,6 @@ def clustering_of(model: Any, clustering: Clustering | None) -> Clustering:
         )
     check_row_count("clustering", len(clustering.labels), model)
     return clustering
-
-
-def _from_attributes(model: Any) -> Clustering:
-    """The model's ``labels_`` with their hierarchy, but not their levels, which no plot reads."""
-    labels, spans = model.labels_, getattr(model, "cluster_hierarchy_", None)
-    if (method := getattr(model, "cluster_method", None)) in ("hdbscan", "local_maxima"):
-        tree: Clustering = getattr(model, f"extract_{method}")(model._min_cluster_size_)
-        # The method may have been set anew since the fit.
-        if np.array_equal(tree.labels, labels):
-            return tree
-    if spans is None:
-        return Clustering(labels, np.zeros(labels.max() + 1))
-    first_labels = labels[model.ordering_[spans[:, 0]]]
-    sizes = np.bincount(labels + 1)[first_labels + 1]
-    node_labels = np.where(sizes == spans[:, 1] - spans[:, 0] + 1, first_labels, -1)
-    return Clustering(labels, np.zeros(len(spans)), node_labels=node_labels, spans=spans)
 
 
 def check_row_count(name: str, rows: int, model: Any) -> None:

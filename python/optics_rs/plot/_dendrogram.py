@@ -8,7 +8,7 @@ from matplotlib.collections import LineCollection
 
 from .. import _parameters
 from .._messages import Floats, Integers
-from ._canvas import INK, PALETTE, axes_or_new, require, shades
+from ._canvas import INK, PALETTE, axes_or_new, require, shades, span_heights
 
 
 def dendrogram(model: Any, *, ax: Axes | None = None, max_leaves: int = 30) -> Axes:
@@ -63,7 +63,8 @@ def dendrogram(model: Any, *, ax: Axes | None = None, max_leaves: int = 30) -> A
     # A digit is about a tenth of an inch wide.
     is_crowded = (max(map(len, names)) + 1) * len(names) > 10 * ax.bbox.width / ax.figure.dpi
     ax.set_xticks(range(len(leaves)), names, rotation=90 if is_crowded else 0)
-    ax.set(xlim=(-1, len(leaves)), ylim=(0, 1.03 * ceiling))
+    ax.set_xlim(-1, len(leaves))
+    span_heights(ax, 0, 1.03 * ceiling, heights)
     ax.set(xlabel="row" if is_whole else "rows in the branch", ylabel="distance")
     ax.spines[["top", "right"]].set_visible(False)
     return ax

@@ -105,7 +105,7 @@ class Explorer:
         self.figure.set_layout_engine("none")
 
     def _cut(self, eps: float) -> None:
-        self.eps, self.ranges = min(max(eps, 0.0), self._model._max_eps_), []
+        self.eps, self.ranges = min(max(eps, 0.0), self._model._order_.max_eps), []
         self._extract()
 
     def _pick(self, left: float, right: float) -> None:
@@ -142,8 +142,9 @@ class Explorer:
 
 def _first_threshold(model: Any) -> float:
     """The model's own ``eps``, or else a level under which nine tenths of the plot lie."""
-    if model.cluster_method == "dbscan" and model.eps is not None and np.isfinite(model.eps):
-        return float(min(model.eps, model._max_eps_))
+    is_cut = getattr(model, "cluster_method", None) == "dbscan"
+    if is_cut and model.eps is not None and np.isfinite(model.eps):
+        return float(min(model.eps, model._order_.max_eps))
     levels = model.reachability_[np.isfinite(model.reachability_)]
     return float(np.quantile(levels, 0.9, method="lower")) if len(levels) else 0.0
 

@@ -58,8 +58,10 @@ def spanning_tree(
     predecessor = model.predecessor_
     if plane.is_map:
         # An edge across the date line would be drawn the long way round.
-        longitudes = model._rows_[:, [1]]
-        is_across = np.abs(dense(longitudes - longitudes[predecessor])).ravel() > np.pi
+        longitudes = plane.points[:, 0]
+        # The points may be in degrees or in radians.
+        half_turn = 180 if np.abs(longitudes).max() > 2 * np.pi else np.pi
+        is_across = np.abs(longitudes - longitudes[predecessor]) > half_turn
         predecessor = np.where(is_across, -1, predecessor)
     _Edges(ax, plane.points, predecessor, clustering.labels)
     return ax
@@ -94,7 +96,8 @@ def _principal_components(X: Any) -> Any:
         raise ValueError("X has NaN, so it cannot be projected. Give two columns to draw.")
     if not dense(X.max(axis=0) - X.min(axis=0)).any():
         return np.zeros((X.shape[0], 2))
-    return PCA(2, random_state=0).fit_transform(dense(X) if X.shape[0] < 3 else X)
+    projection = PCA(2, random_state=0).set_output(transform="default")
+    return projection.fit_transform(dense(X) if X.shape[0] < 3 else X)
 
 
 class Points:

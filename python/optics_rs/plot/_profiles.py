@@ -21,6 +21,7 @@ from ._canvas import (
     count_along_x,
     require,
     shades,
+    span_heights,
 )
 
 _UNDEFINED = "#f1e4d3"
@@ -76,7 +77,7 @@ class Profile:
 
         # Bars start below zero so that those of height zero show their colour.
         top, rows = self._heights.max(initial=0) or 1, len(heights)
-        ax.set_ylim(-0.3 if has_levels else -0.02 * top, 1.06 * top)
+        span_heights(ax, -0.3 if has_levels else -0.02 * top, 1.06 * top, self._heights)
         ax.set_xlim(-0.5 - 0.01 * rows, 1.01 * rows - 0.5)
         ax.set_ylabel("level" if has_levels else "reachability")
         if has_levels:

@@ -29,36 +29,62 @@ pub trait DistanceFunction: Sync {
     fn fill(&self, row: usize, others: Option<&[u32]>, distances: &mut [f64]) -> Result<()>;
 }
 
-/// Checks the distances from `row`, and turns any negative zero into zero.
-#[inline(always)]
-pub(crate) fn check_distances(
-    row: usize,
-    others: Option<&[u32]>,
-    distances: &mut [f64],
-) -> Result<()> {
-    let mut are_valid = true;
-    for distance in &mut *distances {
-        are_valid &= *distance >= 0.0;
-        *distance += 0.0;
+/// How far a distance from another program may be off, if that worked in single precision.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Tolerance(pub f64);
+
+impl Tolerance {
+    /// The error of a long sum in single precision, as a share of its terms.
+    const RELATIVE: f64 = 1e-5;
+
+    /// The error of `1 - similarity`, which does not shrink with the distances.
+    const OF_UNIT_TERMS: f64 = 4e-6;
+
+    /// For distances like these.
+    pub fn of<T: Copy + Into<f64>>(distances: &[T]) -> Self {
+        let sample = distances.iter().step_by(distances.len().div_ceil(1024).max(1));
+        let mut sample: Vec<f64> = sample.map(|&distance| distance.into()).collect();
+        sample.retain(|&distance| distance > 0.0 && distance < f64::INFINITY);
+        sample.sort_unstable_by(f64::total_cmp);
+        let Some(&largest) = sample.last() else { return Self(Self::OF_UNIT_TERMS) };
+        let beyond = &sample[sample.partition_point(|&at| at <= Self::OF_UNIT_TERMS)..];
+        let typical = beyond.get(beyond.len() / 2).copied().unwrap_or(largest);
+        Self((Self::RELATIVE * typical).max(Self::OF_UNIT_TERMS.min(largest / 100.0)))
     }
-    if are_valid {
-        return Ok(());
+
+    /// Checks the distances from `row`. One that only rounding has made negative becomes zero.
+    #[inline(always)]
+    pub fn check(self, row: usize, others: Option<&[u32]>, distances: &mut [f64]) -> Result<()> {
+        let is_valid = |distance: f64| distance >= -self.0;
+        let mut are_valid = true;
+        for distance in &mut *distances {
+            are_valid &= is_valid(*distance);
+            *distance = if is_valid(*distance) & (*distance <= 0.0) { 0.0 } else { *distance };
+        }
+        if are_valid {
+            return Ok(());
+        }
+        let at = distances.iter().position(|&distance| !is_valid(distance)).unwrap_or(0);
+        let other = others.map_or(at, |others| others[at] as usize);
+        Err(Error::Invalid(if distances[at].is_nan() {
+            format!("the distance from row {row} to row {other} is undefined (NaN)")
+        } else {
+            format!(
+                "Negative values in data: the distance from row {row} to row {other} is {}",
+                distances[at]
+            )
+        }))
     }
-    let at =
-        distances.iter().position(|&distance| distance.is_nan() || distance < 0.0).unwrap_or(0);
-    let other = others.map_or(at, |others| others[at] as usize);
-    Err(Error::Invalid(if distances[at].is_nan() {
-        format!("the distance from row {row} to row {other} is undefined (NaN)")
-    } else {
-        format!(
-            "Negative values in data: the distance from row {row} to row {other} is {}",
-            distances[at]
-        )
-    }))
 }
 
 /// A matrix of distances, read in place.
-pub(crate) struct MatrixRows<'a, T>(pub Dense<'a, T>);
+pub(crate) struct MatrixRows<'a, T>(Dense<'a, T>, Tolerance);
+
+impl<'a, T: Copy + Into<f64>> MatrixRows<'a, T> {
+    pub fn new(matrix: Dense<'a, T>) -> Self {
+        Self(matrix, Tolerance::of(matrix.row(0)))
+    }
+}
 
 impl<T: Copy + Into<f64> + Sync> Rows for MatrixRows<'_, T> {
     fn fill(&self, query: usize, keys: &mut [f64], arch: Arch) -> Result<()> {
@@ -69,7 +95,7 @@ impl<T: Copy + Into<f64> + Sync> Rows for MatrixRows<'_, T> {
                 keys.iter_mut()
                     .zip(self.0.row(query))
                     .for_each(|(key, &distance)| *key = distance.into());
-                check_distances(query, None, keys)
+                self.1.check(query, None, keys)
             },
         )
     }
@@ -77,19 +103,47 @@ impl<T: Copy + Into<f64> + Sync> Rows for MatrixRows<'_, T> {
     fn has_diagonal(&self) -> bool {
         true
     }
+
+    fn tolerance(&self) -> Option<Tolerance> {
+        Some(self.1)
+    }
 }
 
 /// Whole rows from a function.
-pub(crate) struct FunctionRows<'a>(pub &'a dyn DistanceFunction);
+pub(crate) struct FunctionRows<'a> {
+    function: &'a dyn DistanceFunction,
+    pub first_row: Vec<f64>,
+    tolerance: Tolerance,
+}
+
+impl<'a> FunctionRows<'a> {
+    /// Each row has a distance to this many `targets`.
+    pub fn new(function: &'a dyn DistanceFunction, targets: usize) -> Result<Self> {
+        memory::expect(targets, size_of::<f64>())?;
+        let mut first_row = vec![0.0; targets];
+        function.fill(0, None, &mut first_row)?;
+        let tolerance = Tolerance::of(&first_row);
+        tolerance.check(0, None, &mut first_row)?;
+        Ok(Self { function, first_row, tolerance })
+    }
+}
 
 impl Rows for FunctionRows<'_> {
     fn fill(&self, query: usize, keys: &mut [f64], _: Arch) -> Result<()> {
-        self.0.fill(query, None, keys)?;
-        check_distances(query, None, keys)
+        if query == 0 {
+            keys.copy_from_slice(&self.first_row);
+            return Ok(());
+        }
+        self.function.fill(query, None, keys)?;
+        self.tolerance.check(query, None, keys)
     }
 
     fn has_diagonal(&self) -> bool {
-        !self.0.is_symmetric()
+        !self.function.is_symmetric()
+    }
+
+    fn tolerance(&self) -> Option<Tolerance> {
+        Some(self.tolerance)
     }
 }
 
@@ -101,7 +155,8 @@ impl Rows for FunctionRows<'_> {
 pub(crate) struct HalfRows<'a> {
     function: &'a dyn DistanceFunction,
     density: Density<'a>,
-    first_row: Vec<f64>,
+    pub first_row: Vec<f64>,
+    tolerance: Tolerance,
     state: Mutex<Memory>,
 }
 
@@ -126,16 +181,14 @@ impl<'a> HalfRows<'a> {
         let unfilled: Vec<u32> = (0..len as u32).collect();
         let mut first_row = vec![0.0; len];
         ask(function, 0, &unfilled[1..], &mut first_row[1..])?;
+        let tolerance = Tolerance::of(&first_row);
+        tolerance.check(0, None, &mut first_row)?;
         let state = Memory {
             unfilled,
             nearest: vec![Pool::new(&density); len],
             admirers: vec![Vec::new(); len],
         };
-        Ok(Self { function, density, first_row, state: Mutex::new(state) })
-    }
-
-    pub fn first_row(&self) -> &[f64] {
-        &self.first_row
+        Ok(Self { function, density, first_row, tolerance, state: Mutex::new(state) })
     }
 }
 
@@ -145,10 +198,7 @@ fn ask(
     others: &[u32],
     distances: &mut [f64],
 ) -> Result<()> {
-    if !others.is_empty() {
-        function.fill(row, Some(others), distances)?;
-    }
-    check_distances(row, Some(others), distances)
+    if others.is_empty() { Ok(()) } else { function.fill(row, Some(others), distances) }
 }
 
 impl Rows for HalfRows<'_> {
@@ -158,6 +208,7 @@ impl Rows for HalfRows<'_> {
         let mut distances = self.first_row[1..=unfilled.len()].to_vec();
         if query > 0 {
             ask(self.function, query, unfilled, &mut distances)?;
+            self.tolerance.check(query, Some(unfilled), &mut distances)?;
         }
         let mut own = std::mem::take(&mut nearest[query]);
         keys.fill(f64::INFINITY);
@@ -179,5 +230,9 @@ impl Rows for HalfRows<'_> {
             admirers[neighbour.point as usize].push(Candidate::exact(neighbour.key, query as u32));
         }
         Ok(())
+    }
+
+    fn tolerance(&self) -> Option<Tolerance> {
+        Some(self.tolerance)
     }
 }

@@ -17,7 +17,7 @@ use crate::runtime::vectorised;
 pub(crate) use bits::{BitRows, Bits};
 pub(crate) use dense::DenseRows;
 pub use given::DistanceFunction;
-pub(crate) use given::{FunctionRows, HalfRows, MatrixRows, check_distances};
+pub(crate) use given::{FunctionRows, HalfRows, MatrixRows, Tolerance};
 pub(crate) use sparse::{Formula, SparseRows};
 
 /// The keys from some *queries* to some *targets*. In a fit, both are the points.
@@ -45,6 +45,11 @@ pub(crate) trait Rows: Sync {
     /// Whether a point's key to itself is what the row says, and not zero.
     fn has_diagonal(&self) -> bool {
         false
+    }
+
+    /// The rounding error of the keys, if they are distances that the caller gave.
+    fn tolerance(&self) -> Option<Tolerance> {
+        None
     }
 }
 

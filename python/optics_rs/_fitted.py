@@ -1,0 +1,121 @@
+"""The fitted state of a density-based estimator, and how it is stored."""
+
+import os
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ._base import Clusterer
+from ._clustering import Clustering
+from ._flaws import MISSING, Flaws
+from ._messages import Density, Floats, Integers, Order
+from ._metrics import Metric, takes_nan
+from ._ordering import FittedOrdering
+from ._stored import copies_in_format_1
+
+#: The fields of the ordering that are public attributes too.
+_PUBLIC = ("ordering", "core_distances", "reachability", "predecessor")
+
+
+class FittedModel(Clusterer):
+    """Holds an ordering, one clustering of it, and the rows that later questions need."""
+
+    ordering_: Integers
+    core_distances_: Floats
+    reachability_: Floats
+    predecessor_: Integers
+    labels_: Integers
+
+    _order_: FittedOrdering
+    _clustering_: Clustering
+    #: The fitted features; None for precomputed distances, or if they are not to be kept.
+    _rows_: Any
+    _metric_: Metric
+    #: By row: zero, or the label of a row that was set aside. None if no row was.
+    _flaws_: Flaws | None
+    #: That of the fit, for GLOSH.
+    _min_cluster_size_: float | None
+    #: Tells this fit's clusterings from those of another. Stored models of format 1 have none.
+    _fit_id_: bytes | None
+    #: What later questions derive from the rows. It is not stored.
+    _cache_: dict[Any, Any]
+
+    @property
+    def clustering_(self) -> Clustering:
+        """The clustering behind ``labels_``."""
+        check_is_fitted(self, "labels_")
+        return self._clustering_
+
+    def _keep(self, order: Order, density: Density, rows: Any, metric: Metric) -> None:
+        """Take over the result of a fit. The caller then sets a clustering."""
+        self._hold(FittedOrdering(**order, **density._asdict()))
+        self._rows_ = None if metric.name == "precomputed" else rows
+        self._metric_, self._flaws_, self._min_cluster_size_ = metric, None, self.min_cluster_size
+        self._fit_id_, self._cache_ = os.urandom(8), {}
+
+    def _hold(self, order: FittedOrdering) -> None:
+        self._order_ = order
+        self.ordering_, self.core_distances_, self.reachability_, self.predecessor_ = order[:4]
+
+    def _set_clustering(self, clustering: Clustering) -> None:
+        self._clustering_, self.labels_ = clustering, clustering.labels
+
+    def _ordering(self) -> FittedOrdering:
+        """The fitted ordering, ready for Rust. The public attributes have the last word."""
+        check_is_fitted(self, "ordering_")
+        public = {name: getattr(self, f"{name}_") for name in _PUBLIC}
+        return self._order_._replace(**public).checked()
+
+    def _as_clustering(self, tree: dict[str, Any]) -> Clustering:
+        """Wrap what an extraction has returned."""
+        self._mark_flaws(tree["labels"], tree.get("probabilities"))
+        return Clustering._of_fit(tree, self._fit_id_)
+
+    def _mark_flaws(self, labels: Integers, probabilities: Floats | None = None) -> Integers:
+        """Give the rows that were set aside their own labels, in place."""
+        if self._flaws_ is not None:
+            np.copyto(labels, self._flaws_, where=self._flaws_ != 0)
+            if probabilities is not None:
+                probabilities[self._flaws_ == MISSING] = np.nan
+        return labels
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_order_" not in state:
+            return state
+        # Each array is stored once, and no class of ours but the estimator's is named.
+        order = {key: value for key, value in self._order_._asdict().items() if key not in _PUBLIC}
+        del state["labels_"], state["_cache_"]
+        plain = {"_order_": order, "_metric_": tuple(self._metric_)}
+        return state | plain | {"_clustering_": self._clustering_.__getstate__()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        stored = vars(self)
+        if "_order_" in stored:
+            public = {name: stored[f"{name}_"] for name in _PUBLIC}
+            self._hold(FittedOrdering(**public, **stored["_order_"]))
+            clustering = object.__new__(Clustering)
+            clustering.__setstate__(stored["_clustering_"])
+            self._set_clustering(clustering)
+            self._metric_, self._cache_ = Metric(*stored["_metric_"]), {}
+
+    def _from_format_1(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 had the parts of the ordering as attributes, and flat labels with levels."""
+        if "labels_" not in attributes:
+            return attributes
+        names = ("border_distances", "border_sources", "min_samples", "max_eps", "sample_weight")
+        order = {name: attributes.pop(f"_{name}_") for name in names}
+        order["first_copies"] = copies_in_format_1(attributes["_rows_"], attributes["_metric_"])
+        clustering = Clustering(attributes.pop("labels_"), attributes.pop("_levels_"))
+        metric = attributes["_metric_"], attributes.pop("_metric_params_")
+        new = {"_order_": order, "_metric_": metric, "_flaws_": None, "_fit_id_": None}
+        return attributes | new | {"_clustering_": clustering.__getstate__()}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = takes_nan(self.metric)
+        return tags

@@ -1,0 +1,60 @@
+"""Rows that are not finite, which `HDBSCAN` sets aside under labels of their own."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import Matrix, is_sparse
+from ._messages import Order
+from ._metrics import Metric, takes_nan
+from ._sources import own_distances
+
+#: By row: zero, or one of the two labels below.
+Flaws: TypeAlias = NDArray[np.int8]
+
+#: As in scikit-learn.
+INFINITE, MISSING = -2, -3
+
+
+def find_flaws(X: Matrix, metric: Metric) -> Flaws | None:
+    """The rows to set aside, or None. A row with NaN stays if the metric gives it distances."""
+    if np.isfinite(X.data if is_sparse(X) else X).all():
+        return None
+
+    def rows_with(is_flawed: Any) -> Any:
+        found = X.tocoo().row[is_flawed(X.data)] if is_sparse(X) else is_flawed(X).any(axis=1)
+        return np.unique(found) if is_sparse(X) else np.flatnonzero(found)
+
+    flaws, missing = np.zeros(X.shape[0], dtype=np.int8), rows_with(np.isnan)
+    flaws[rows_with(np.isinf)] = INFINITE
+    if takes_nan(metric.name):
+        missing = missing[flaws[missing] == 0]
+        missing = missing[np.isnan(own_distances(X[missing].astype(np.float64), metric))]
+    flaws[missing] = MISSING
+    return flaws if flaws.any() else None
+
+
+def among_flawed_rows(order: Order, flaws: Flaws) -> Order:
+    """The order of all rows, given that of the sound ones. The others come last, unreached."""
+    sound, flawed = np.flatnonzero(flaws == 0), np.flatnonzero(flaws)
+
+    def spread(values: Any, others: Any) -> Any:
+        if not len(values):
+            return values
+        every = np.empty(len(flaws), values.dtype)
+        every[sound], every[flawed] = values, others
+        return every
+
+    def renumbered(rows: Any) -> Any:
+        return np.append(sound, -1)[rows].astype(rows.dtype)
+
+    return Order(
+        ordering=np.concatenate([sound[order["ordering"]], flawed]),
+        core_distances=spread(order["core_distances"], np.inf),
+        reachability=spread(order["reachability"], np.inf),
+        predecessor=spread(renumbered(order["predecessor"]), -1),
+        border_distances=spread(order["border_distances"], np.inf),
+        border_sources=spread(renumbered(order["border_sources"]), -1),
+        first_copies=spread(renumbered(order["first_copies"]), flawed),
+    )
