@@ -3,6 +3,7 @@
 python benches/compare.py            # the quick subset
 python benches/compare.py all
 python benches/compare.py low radius # some groups
+python benches/compare.py quality    # how good the clusters of AutoOPTICS are
 """
 
 import argparse
@@ -12,6 +13,7 @@ from functools import partial
 import datasets
 import jobs
 import numpy as np
+import quality
 from matrix import GROUPS, QUICK
 from measure import measure
 
@@ -58,16 +60,20 @@ def report(cell):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("groups", nargs="*", metavar="group", help=f"all, {', '.join(GROUPS)}")
+    parser.add_argument(
+        "groups", nargs="*", metavar="group", help=f"all, quality, {', '.join(GROUPS)}"
+    )
     names = parser.parse_args().groups
-    if unknown := set(names) - {"all", *GROUPS}:
+    if unknown := set(names) - {"all", "quality", *GROUPS}:
         parser.error(f"no such group: {', '.join(unknown)}")
-    groups = GROUPS if "all" in names else {name: GROUPS[name] for name in names}
-    for name, cells in (groups or {"quick": QUICK}).items():
+    groups = GROUPS if "all" in names else {at: GROUPS[at] for at in names if at in GROUPS}
+    for name, cells in (groups if names else {"quick": QUICK}).items():
         print(f"\n### {name}\n\n| data | job | s | peak MB | our time as a share of the peer's |")
         print("|---|---|--:|--:|---|")
         for row in filter(None, map(report, cells)):
             print(row, flush=True)
+    if "quality" in names:
+        quality.main()
 
 
 if __name__ == "__main__":

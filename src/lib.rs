@@ -20,6 +20,7 @@
 #[doc = include_str!("../README.md")]
 struct Readme;
 
+mod auto;
 mod data;
 mod error;
 mod extract;
@@ -38,6 +39,7 @@ mod space;
 mod sweep;
 mod variants;
 
+pub use auto::{AutoFit, AutoOptics};
 pub use data::Data;
 pub use error::{Error, Result};
 pub use extract::*;

@@ -8,13 +8,14 @@ from numpy.testing import assert_array_equal
 from oracle import cdist
 from samples import generate
 
-from optics_rs import HDBSCAN, OPTICS, Clustering, DeLiClu, DiSH, FastOPTICS, HiCO, HiSC
+from optics_rs import HDBSCAN, OPTICS, AutoOPTICS, Clustering, DeLiClu, DiSH, FastOPTICS, HiCO, HiSC
 
 ESTIMATORS = {
     "OPTICS": OPTICS,
     "DeLiClu": partial(DeLiClu, cluster_method="hdbscan"),
     "FastOPTICS": partial(FastOPTICS, n_projections=8, random_state=0),
     "HDBSCAN": partial(HDBSCAN, store_centers="both", prediction_data=True),
+    "AutoOPTICS": AutoOPTICS,
     "HiSC": HiSC,
     "DiSH": partial(DiSH, eps=0.05, min_samples=10),
     "HiCO": HiCO,

@@ -3,6 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
+from ._auto import AutoOPTICS
 from ._clustering import Clustering, Node
 from ._deliclu import DeLiClu
 from ._fast_optics import FastOPTICS
@@ -16,6 +17,7 @@ from ._sweep import sweep
 __all__ = [
     "HDBSCAN",
     "OPTICS",
+    "AutoOPTICS",
     "Clustering",
     "DeLiClu",
     "DiSH",

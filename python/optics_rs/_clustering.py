@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _parameters
 from ._arrays import MOST_ROWS, as_floats, as_integers
 from ._messages import Floats, Integers
+from ._significance import Valleys
 from ._stored import pack, unpack
 
 
@@ -82,6 +83,8 @@ class Clustering:
         The node of each label.
     levels, sizes, depths, node_labels : ndarrays of shape (n_nodes,)
         `Node.level`, `Node.size`, `Node.depth` and `Node.label` (-1 for None) of all nodes.
+    significances : ndarray of shape (n_nodes,) or None
+        `Node.significance` of all nodes.
     spans : ndarray of shape (n_nodes, 2) or None
         `Node.span` of all nodes.
     owners, edges : ndarrays
@@ -101,6 +104,9 @@ class Clustering:
     >>> clustering.roots[0].children[1].members
     array([2, 3])
     """
+
+    #: Those of the fit that this clustering is from. They are not stored.
+    _valleys: Valleys | None = None
 
     def __init__(
         self,
@@ -173,6 +179,11 @@ class Clustering:
                 raise ValueError(f"{name} must hold numbers from {least} to {count - 1}.")
 
     def __getstate__(self) -> dict[str, Any]:
+        # Stored on its own, a clustering can no longer ask its fit.
+        self._add_significances()
+        return self._state()
+
+    def _state(self) -> dict[str, Any]:
         attributes = dict(vars(self))
         return pack(
             {name: attributes[name] for name in attributes if not hasattr(Clustering, name)}
@@ -186,6 +197,16 @@ class Clustering:
     @property
     def n_clusters(self) -> int:
         return int(np.count_nonzero(self.node_labels >= 0))
+
+    @property
+    def significances(self) -> Floats | None:
+        self._add_significances()
+        return self._details.get("significance")
+
+    def _add_significances(self) -> None:
+        if self._valleys is not None and "significance" not in self._details:
+            found = self._valleys.significances(self.owners, self.edges, len(self.levels))
+            self._details["significance"] = found
 
     @property
     def nodes(self) -> Sequence["Node"]:
@@ -429,6 +450,26 @@ class Node:
     def stability(self) -> float | None:
         """HDBSCAN*'s measure of the node's lifetime, summed over its members' weight."""
         return self._number("stability")
+
+    @property
+    def significance(self) -> float | None:
+        """How far beyond chance the node's deepest valley is. Above 1, it is real.
+
+        It is the valley's depth below the level at which it meets another, as a multiple of what
+        chance gives. Uniform or Gaussian data has a node above 1 in fewer than one fit of twenty.
+        It is None if the node is not from a density-based model.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_blobs
+        >>> from optics_rs import OPTICS
+        >>> X, _ = make_blobs(400, centers=[[0, 0], [10, 0]], random_state=0)
+        >>> clusters = OPTICS().fit(X).extract_n_clusters(3).clusters
+        >>> sorted(node.significance > 1 for node in clusters)
+        [False, True, True]
+        """
+        significances = self.clustering.significances
+        return None if significances is None else float(significances[self.index])
 
     @property
     def dimensionality(self) -> int | None:

@@ -12,6 +12,7 @@ from ._flaws import MISSING, Flaws
 from ._messages import Density, Floats, Integers, Order
 from ._metrics import Metric, takes_nan
 from ._ordering import FittedOrdering
+from ._significance import Valleys
 from ._stored import copies_in_format_1
 
 #: The fields of the ordering that are public attributes too.
@@ -29,6 +30,7 @@ class FittedModel(Clusterer):
 
     _order_: FittedOrdering
     _clustering_: Clustering
+    _valleys_: Valleys
     #: The fitted features; None for precomputed distances, or if they are not to be kept.
     _rows_: Any
     _metric_: Metric
@@ -55,11 +57,12 @@ class FittedModel(Clusterer):
         self._fit_id_, self._cache_ = os.urandom(8), {}
 
     def _hold(self, order: FittedOrdering) -> None:
-        self._order_ = order
+        self._order_, self._valleys_ = order, Valleys(order, self.n_jobs)
         self.ordering_, self.core_distances_, self.reachability_, self.predecessor_ = order[:4]
 
     def _set_clustering(self, clustering: Clustering) -> None:
         self._clustering_, self.labels_ = clustering, clustering.labels
+        clustering._valleys = self._valleys_
 
     def _ordering(self) -> FittedOrdering:
         """The fitted ordering, ready for Rust. The public attributes have the last word."""
@@ -70,7 +73,9 @@ class FittedModel(Clusterer):
     def _as_clustering(self, tree: dict[str, Any]) -> Clustering:
         """Wrap what an extraction has returned."""
         self._mark_flaws(tree["labels"], tree.get("probabilities"))
-        return Clustering._of_fit(tree, self._fit_id_)
+        clustering = Clustering._of_fit(tree, self._fit_id_)
+        clustering._valleys = self._valleys_
+        return clustering
 
     def _mark_flaws(self, labels: Integers, probabilities: Floats | None = None) -> Integers:
         """Give the rows that were set aside their own labels, in place."""
@@ -88,14 +93,17 @@ class FittedModel(Clusterer):
         order = {key: value for key, value in self._order_._asdict().items() if key not in _PUBLIC}
         del state["labels_"], state["_cache_"]
         plain = {"_order_": order, "_metric_": tuple(self._metric_)}
-        return state | plain | {"_clustering_": self._clustering_.__getstate__()}
+        derived = {"_valleys_": self._valleys_.found, "_clustering_": self._clustering_._state()}
+        return state | plain | derived
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         stored = vars(self)
         if "_order_" in stored:
             public = {name: stored[f"{name}_"] for name in _PUBLIC}
+            valleys = stored.get("_valleys_")
             self._hold(FittedOrdering(**public, **stored["_order_"]))
+            self._valleys_.found = valleys
             clustering = object.__new__(Clustering)
             clustering.__setstate__(stored["_clustering_"])
             self._set_clustering(clustering)

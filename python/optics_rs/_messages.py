@@ -76,3 +76,22 @@ class Order(TypedDict):
     border_distances: Floats
     border_sources: Integers
     first_copies: NDArray[np.uint32]
+
+
+class ValleyArrays(TypedDict):
+    """By valley: the row at its bottom, the weight that shows its depth, and its significance."""
+
+    rows: Integers
+    weights: Floats
+    significances: Floats
+
+
+class AutoFit(TypedDict):
+    order: Order
+    tree: dict[str, Any]
+    valleys: ValleyArrays
+    min_samples: int
+    n_neighbors: int
+    intrinsic_dimension: float
+    uses_communities: bool
+    has_background: bool

@@ -4,13 +4,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._extraction import Fitted, Hdbscan
-from ._messages import Clusters, Density, Floats, Integers, Order, Resources, Source, Xi
+from ._messages import (
+    AutoFit,
+    Clusters,
+    Density,
+    Floats,
+    Integers,
+    Order,
+    Resources,
+    Source,
+    ValleyArrays,
+    Xi,
+)
 from ._ordering import FittedOrdering
 from ._subspace import DishOptions, Findings, HicoOptions, HiscOptions
 
 __all__ = [
     "Predictor",
     "__version__",
+    "auto_fit",
     "cores",
     "cut",
     "dbscan_star",
@@ -29,7 +41,9 @@ __all__ = [
     "linkage",
     "medoid",
     "outlier_factors",
+    "significances",
     "sweep",
+    "valleys",
     "xi",
 ]
 
@@ -43,6 +57,16 @@ class Predictor:
     def labels(self, rows: Source, clusters: Clusters, resources: Resources) -> Integers: ...
 
 def cores() -> int: ...
+def auto_fit(
+    source: Source, min_cluster_size: int | None, sample_weight: Floats | None, resources: Resources
+) -> AutoFit: ...
+def valleys(order: FittedOrdering, resources: Resources) -> ValleyArrays: ...
+def significances(
+    owners: NDArray[np.int32],
+    parents: Integers,
+    valleys: ValleyArrays,
+    sample_weight: Floats | None,
+) -> Floats: ...
 def sweep(
     source: Source, density: Density, min_samples: list[int], resources: Resources
 ) -> list[Order]: ...

@@ -14,7 +14,6 @@ from ._ordering import FittedOrdering
 from ._resources import resources
 from ._sources import source, sources
 
-
 _Method = TypeVar("_Method")
 
 

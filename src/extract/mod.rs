@@ -18,6 +18,7 @@ mod piles;
 mod plot;
 mod points;
 mod prominent;
+mod significance;
 mod spanning;
 mod spans;
 mod xi;
@@ -27,6 +28,9 @@ pub use extractor::Extractor;
 pub use hdbscan::{Hdbscan, Selection};
 pub use linkage::Merge;
 pub use plot::Plot;
+pub use significance::Valley;
+#[cfg(feature = "python")]
+pub(crate) use significance::significances;
 pub use xi::{Xi, XiClusters};
 
 /// The label of a row that is in no cluster.

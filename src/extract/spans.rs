@@ -53,7 +53,7 @@ impl Plot<'_> {
     ///
     /// Of two spans that overlap in part, the later is left out if it has no label. Otherwise the
     /// earlier is cut short.
-    pub(super) fn nest(&self, mut given: Vec<Node>, workers: &Workers) -> Result<Clustering> {
+    pub(crate) fn nest(&self, mut given: Vec<Node>, workers: &Workers) -> Result<Clustering> {
         memory::expect(given.len(), 2 * size_of::<Node>())?;
         given.sort_by_cached_key(|node| (node.span[0] as u32, Reverse(node.span[1] as u32)));
         let mut sweep = Sweep {

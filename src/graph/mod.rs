@@ -22,6 +22,7 @@ mod spanning;
 mod union_find;
 
 pub(crate) use duplicates::{Duplicates, Groups, dense_words, hash_of, sparse_words};
+pub(crate) use union_find::UnionFind;
 
 use crate::Result;
 use crate::index::{Budget, Density, Edge, Index, Neighbourhoods, RUN, Run};

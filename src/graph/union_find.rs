@@ -8,7 +8,7 @@ use crate::Result;
 use crate::input::NONE;
 use crate::runtime::Workers;
 
-pub(super) struct UnionFind {
+pub(crate) struct UnionFind {
     parents: Vec<AtomicU32>,
 }
 

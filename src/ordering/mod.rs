@@ -13,7 +13,7 @@ pub(crate) use copies::copies_in_graph;
 pub(crate) use edge_offers::{EdgeOffers, edge_neighbourhood, walk_edges};
 pub(crate) use row_offers::RowOffers;
 pub(crate) use tree_offers::TreeOffers;
-pub(crate) use walk::walk;
+pub(crate) use walk::{Offers, Seeds, walk};
 
 /// The result of OPTICS. All but `ordering` are indexed by input row.
 ///

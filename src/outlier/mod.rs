@@ -15,7 +15,7 @@ use crate::metric::scale::round;
 use crate::runtime::Workers;
 use crate::space::Space;
 use crate::{Data, Extractor, Optics, Result};
-use neighbours::{Neighbour, Neighbours};
+pub(crate) use neighbours::{Neighbour, Neighbours};
 
 /// A definition of the local outlier factor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -18,7 +18,7 @@ const TASK: usize = 64;
 
 #[derive(Debug, Clone, Copy)]
 #[repr(C, packed(4))]
-pub(super) struct Neighbour {
+pub(crate) struct Neighbour {
     pub distance: f64,
     pub point: u32,
 }
@@ -38,7 +38,7 @@ struct Scratch {
     pool: Pool,
 }
 
-pub(super) struct Neighbours<'a> {
+pub(crate) struct Neighbours<'a> {
     pub core_distances: Vec<f64>,
     source: Source<'a>,
     /// By point.
@@ -88,19 +88,19 @@ impl<'a> Neighbours<'a> {
 
     /// Returns `value` of each point and its list, which holds the point itself too. A list is in
     /// the order of its rows, so that no sum over it depends on the search or the threads.
-    pub fn map(
+    pub fn map<T: bytemuck::Zeroable + Send>(
         &self,
         stage: &'static str,
-        value: impl Fn(usize, &[Neighbour]) -> f64 + Sync,
-    ) -> Result<Vec<f64>> {
-        memory::expect(self.rows.len(), size_of::<f64>())?;
+        value: impl Fn(usize, &[Neighbour]) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        memory::expect(self.rows.len(), size_of::<T>())?;
         self.workers.begin(stage, self.rows.len());
-        let mut values = vec![0.0; self.rows.len()];
+        let mut values = bytemuck::zeroed_vec(self.rows.len());
         let tasks = spans(self.rows.len(), TASK).zip(values.chunks_mut(TASK)).zip(&self.kept);
         self.workers.map_with(tasks, Scratch::default, |scratch, ((points, values), kept)| {
             let run = match kept {
                 Some(run) => run,
-                None => &self.find(points.clone(), values, scratch)?,
+                None => &self.find(points.clone(), &mut [0.0; TASK][..points.len()], scratch)?,
             };
             for (i, (slot, point)) in values.iter_mut().zip(points).enumerate() {
                 *slot = value(point, run.list(i));

@@ -75,7 +75,7 @@ pub(super) fn xi<'py>(
 
 /// The arguments of the facade's `Clustering`.
 #[derive(IntoPyObject)]
-struct Tree<'py> {
+pub(super) struct Tree<'py> {
     labels: Integers<'py>,
     levels: Floats<'py>,
     owners: Bound<'py, PyArray1<i32>>,
@@ -88,7 +88,7 @@ struct Tree<'py> {
 }
 
 impl<'py> Tree<'py> {
-    fn new(py: Python<'py>, clustering: Clustering) -> PyResult<Self> {
+    pub fn new(py: Python<'py>, clustering: Clustering) -> PyResult<Self> {
         let nodes = clustering.nodes.iter();
         let floats = |value: fn(&Node) -> Option<f64>| {
             PyArray1::from_iter(py, nodes.clone().map(|node| value(node).unwrap_or(f64::NAN)))

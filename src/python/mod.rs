@@ -1,6 +1,7 @@
 //! The bindings: the only module that knows of Python. They borrow arrays, release the GIL and
 //! convert errors, and leave all checks to the facade above and the crate below.
 
+mod auto;
 mod call;
 mod extract;
 mod fit;
@@ -22,6 +23,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cores, module)?)?;
     let leave_python = wrap_pyfunction!(call::leave_python, module)?;
     module.py().import("atexit")?.call_method1("register", (leave_python,))?;
+    auto::register(module)?;
     fit::register(module)?;
     extract::register(module)?;
     subspace::register(module)

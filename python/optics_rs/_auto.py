@@ -1,0 +1,136 @@
+"""The estimator that needs no tuning."""
+
+import math
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from . import _metrics, _native, _parameters
+from ._arrays import as_weights
+from ._messages import Density
+from ._queries import Queries
+from ._resources import resources
+from ._sources import source
+
+
+class AutoOPTICS(Queries):
+    """OPTICS that chooses its own smoothing, distances and clusters.
+
+    In few dimensions its clusters are the valleys of a smoothed density that chance does not
+    explain. In many, as with embeddings, they are communities of the neighbour graph. A cluster
+    keeps its outskirts: noise is an even background, and rows far from everything. Data without
+    structure is one cluster. Nothing is random, and the unit of the data does not matter.
+
+    Parameters
+    ----------
+    metric : str or callable, default="euclidean"
+        Any metric that `OPTICS` takes. Use "cosine" for text embeddings. With "precomputed", ``X``
+        is a matrix of distances, or a sparse graph, best of 15 neighbours a row or more.
+    metric_params : dict, default=None
+        The metric's own parameters, such as ``{"p": 3}`` for "minkowski".
+    min_cluster_size : int or float, default=None
+        The least weight of a cluster; a float up to 1 is a share of the total. A lighter cluster
+        joins its neighbour, or is noise if it has none. By default groups of fewer than about 15
+        distinct rows are not seen, and a smaller value narrows the smoothing so that they are.
+    n_jobs : int, default=None
+        The number of threads. None means all cores. It never changes the result.
+    verbose : bool, default=False
+        Whether to show progress.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        The cluster of each row, numbered from the heaviest; -1 for noise.
+    clustering_ : Clustering
+        The clusters, with the tree in which they merge.
+    ordering_ : ndarray of shape (n_samples,)
+        The rows in the order of the reachability plot, on which each cluster is one valley.
+    reachability_, core_distances_ : ndarrays of shape (n_samples,)
+        By row, in the metric's unit. A core distance is a smoothed mean distance to the neighbours,
+        and a step from one cluster to another counts as longer than any step inside them.
+    predecessor_ : ndarray of shape (n_samples,)
+        The row from which each was reached, or -1.
+    method_ : {"valleys", "communities"}
+        What the clusters are. They are communities if ``intrinsic_dimension_`` exceeds 5.
+    intrinsic_dimension_ : float
+        The number of dimensions in which a typical row's neighbours lie.
+    n_neighbors_ : int
+        The number of distinct neighbours over which density is measured.
+    has_background_ : bool
+        Whether the clusters lie in an even background, which is noise.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names that are all strings.
+
+    See Also
+    --------
+    OPTICS : The exact ordering for a given ``min_samples``.
+    HDBSCAN : Exact HDBSCAN*, whose clusters leave out their outskirts.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_blobs
+    >>> X, _ = make_blobs([300, 200, 100], centers=[[0, 0], [8, 0], [30, 0]], random_state=0)
+    >>> model = AutoOPTICS().fit(X)
+    >>> model.clustering_.n_clusters, model.method_
+    (3, 'valleys')
+    >>> model.predict([[1, 1], [29, 0], [19, 0]])
+    array([ 0,  2, -1])
+    >>> model.extract_n_clusters(2).n_clusters
+    2
+    """
+
+    def __init__(
+        self,
+        *,
+        metric: _metrics.MetricName = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        min_cluster_size: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.metric = metric
+        self.metric_params = metric_params
+        self.min_cluster_size = min_cluster_size
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> "AutoOPTICS":
+        """Order and cluster the rows of ``X``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Features, or distances of shape (n_samples, n_samples) if ``metric="precomputed"``.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many rows each row counts as. They must not be negative, and add up to at least 1.
+
+        Returns
+        -------
+        self
+        """
+        _parameters.check(type(self).__name__, vars(self), metric=_metrics.RULE)
+        with self._refit() as draft:
+            draft._fit(X, sample_weight)
+        return self
+
+    def _fit(self, X: Any, sample_weight: ArrayLike | None) -> None:
+        X = _metrics.check_rows(X, self.metric, self)
+        weights, size = as_weights(sample_weight, X.shape[0]), self.min_cluster_size
+        if size is not None:
+            size = _parameters.as_weight("min_cluster_size", size, X.shape[0], weights)
+        metric = _metrics.resolve(self.metric, 2, self.metric_params, X, weights)
+        with resources(self.n_jobs, self.verbose) as allowed:
+            fit = _native.auto_fit(source(X, metric), size, weights, allowed)
+        self._keep(fit["order"], Density(fit["min_samples"], math.inf, weights), X, metric)
+        self._valleys_.found = fit["valleys"]
+        self._set_clustering(self._as_clustering(fit["tree"]))
+        self.method_ = "communities" if fit["uses_communities"] else "valleys"
+        self.intrinsic_dimension_ = fit["intrinsic_dimension"]
+        self.n_neighbors_ = fit["n_neighbors"]
+        self.has_background_ = fit["has_background"]
+
+    def _exact_order(self) -> None:
+        return None

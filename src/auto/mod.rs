@@ -1,0 +1,188 @@
+//! OPTICS that chooses its own smoothing, distances and clusters.
+//!
+//! 1. An exact fit finds the copies and the piles, and a spanning tree.
+//! 2. [`graph`] links each distinct point to its nearest few, and [`heights`] smooths their density.
+//! 3. [`basins`] finds the valleys that chance does not explain. In many dimensions,
+//!    [`communities`] divides the graph instead.
+//! 4. [`noise`] takes out an even background and stragglers.
+//! 5. [`clusters`] deals with piles, copies and clusters that are too light.
+//! 6. [`walls`] walks the graph so that each cluster is one valley of the plot.
+//!
+//! It reads distances only, and nothing in it is random. It costs two neighbour searches, and
+//! beyond them time and memory that are close to linear. Constants without a derivation were chosen
+//! on the tuning sets of `benches/quality.py`, from the middle of a range that scored alike.
+
+mod basins;
+mod clusters;
+mod communities;
+mod graph;
+mod heights;
+mod noise;
+mod regions;
+mod walls;
+
+use crate::error::ensure;
+use crate::index::Masses;
+use crate::input::NONE;
+use crate::runtime::Workers;
+use crate::space::Space;
+use crate::{ClusterOrder, Clustering, Data, Optics, Result, Runtime, Valley};
+use basins::Basins;
+use clusters::{Clusters, lone_piles};
+use graph::{Graph, MOST_NEIGHBOURS};
+use heights::Heights;
+use walls::Walls;
+
+/// The fewest rows that show a density, which is the default `min_samples` of OPTICS. It is that
+/// of the exact fit, the least weight of a cluster by default, and the shortest list.
+const FEWEST: usize = 5;
+
+/// Above this intrinsic dimension, clusters are communities. Here a tenfold density shortens
+/// distances by just over a third, and most points lie at the edge of their cluster.
+const MANY_DIMENSIONS: f64 = 5.0;
+
+/// The parameters of a fit that needs no tuning.
+///
+/// ```
+/// use optics_rs::{AutoOptics, Dense};
+///
+/// let values: Vec<f64> = (0..40).chain(100..130).map(f64::from).collect();
+/// let fit = AutoOptics::default().fit(Dense::new(&values, 1)?)?;
+/// assert_eq!(fit.clustering.labels[..40], [0; 40]);
+/// assert_eq!(fit.clustering.labels[40..], [1; 30]);
+/// assert_eq!(fit.order.extract().n_clusters(1, 5)?.n_clusters(), 1);
+/// # Ok::<(), optics_rs::Error>(())
+/// ```
+#[derive(Clone, Copy, Default)]
+pub struct AutoOptics<'a> {
+    /// The least weight of a cluster. One below 16 also narrows the smoothing, so that clusters so
+    /// small can be seen.
+    pub min_cluster_size: Option<usize>,
+    /// How many rows each row counts as: finite and not negative. The default is one each.
+    pub sample_weight: Option<&'a [f64]>,
+    /// Threads, vector instructions and progress.
+    pub runtime: Runtime<'a>,
+}
+
+/// The result of [`AutoOptics::fit`], and what the fit chose.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct AutoFit {
+    /// An ordering in which each cluster is one valley. Core distances are smoothed, and links
+    /// between clusters lengthened, but all are in the metric's unit.
+    pub order: ClusterOrder,
+    /// The clusters, numbered from the heaviest, and the tree in which they merge.
+    pub clustering: Clustering,
+    /// The valleys of the density, for [`Clustering::significances`]. Unlike those of `order`, they
+    /// owe nothing to the lengthened links.
+    pub valleys: Vec<Valley>,
+    /// The number of distinct neighbours over which density is measured.
+    pub n_neighbors: usize,
+    /// The number of dimensions in which a typical point's neighbours lie.
+    pub intrinsic_dimension: f64,
+    /// Whether the clusters are communities of the neighbour graph, and not valleys of the density.
+    pub uses_communities: bool,
+    /// Whether the clusters lie in an even background, which is noise.
+    pub has_background: bool,
+}
+
+impl AutoOptics<'_> {
+    /// Orders and clusters the rows. [`Dense`](crate::Dense) rows on their own are Euclidean.
+    ///
+    /// # Errors
+    /// If the data is unusable, the weights add up to less than one, memory runs out, or the
+    /// monitor stops the fit.
+    pub fn fit<'d>(&self, data: impl Into<Data<'d>>) -> Result<AutoFit> {
+        let data = data.into();
+        let masses = Masses::of_rows(self.sample_weight, data.rows())?;
+        let total = masses.total() / masses.of_weight(1);
+        ensure!(
+            total >= 1.0 || data.rows() == 0,
+            "sample weights count rows, so they must not be all zero or add up to less than 1, \
+             but their sum is {total:.3}"
+        );
+        let total = (total as usize).max(1);
+        let optics = Optics {
+            sample_weight: self.sample_weight,
+            runtime: self.runtime,
+            ..Optics::new(total.min(MOST_NEIGHBOURS + 1))
+        };
+        optics.with_space(data, false, &mut |space, workers| {
+            self.fit_in(space, &optics, total, workers)
+        })
+    }
+
+    /// `total` is the whole part of the rows' weight.
+    fn fit_in(
+        &self,
+        space: &Space,
+        optics: &Optics,
+        total: usize,
+        workers: &Workers,
+    ) -> Result<AutoFit> {
+        let exact = optics.order(space, total.min(FEWEST), workers)?;
+        let most = self
+            .min_cluster_size
+            .map_or(MOST_NEIGHBOURS, |size| size.saturating_sub(1).clamp(FEWEST, MOST_NEIGHBOURS));
+        let graph = Graph::new(space, &exact, most, optics.stored_limit(space), workers)?;
+
+        workers.begin("clusters", 0);
+        let heights = Heights::new(&graph, workers)?;
+        let basins = Basins::new(&graph, &heights, workers)?;
+        let (mut draft, mut regions) = (basins.clusters(workers)?, basins.plain_regions(workers)?);
+        let has_background =
+            noise::remove_background(&graph, &heights, &regions, &mut draft, workers)?;
+        let uses_communities = heights.dimension > MANY_DIMENSIONS;
+        let mut parts = None;
+        if uses_communities {
+            if has_background {
+                let noise = regions.iter_mut().zip(&draft).filter(|&(_, &at)| at == NONE);
+                noise.for_each(|(region, _)| *region = NONE);
+                regions = graph.pieces(&regions, workers)?.0;
+            }
+            let [coarse, fine] = communities::communities(&graph, &heights, &regions, workers)?;
+            (draft, parts) = (coarse, Some(fine));
+        }
+        noise::remove_stragglers(&heights, &mut draft)?;
+
+        let least = match self.min_cluster_size {
+            Some(size) => size as f64,
+            // Weights far below one must not make every cluster too light.
+            None => total.min(FEWEST) as f64 * (total as f64 / graph.counted as f64).min(1.0),
+        };
+        let piles = lone_piles(&graph, &exact, workers)?;
+        let clusters = Clusters::new(&graph, &heights, draft, &piles, least, workers)?;
+        let mut valleys = basins.valleys(&graph);
+        if !piles.is_empty() {
+            // The lists see a pile as one point, so only the exact fit can tell its significance.
+            let is_lone = |valley: &Valley| {
+                let point = space.groups.points[valley.row] as usize;
+                piles.binary_search_by_key(&point, |pile| pile.0).is_ok()
+            };
+            valleys.extend(exact.extract().valleys_on(workers)?.into_iter().filter(is_lone));
+        }
+
+        let walls = Walls::new(&graph, &heights, &clusters, parts.as_deref(), workers)?;
+        let (order, clustering) = walls.order(&space.groups, workers)?;
+        let mut order = order.of_fit(total.min(graph.neighbours.max(1) + 1), self.sample_weight);
+        order.first_copies = first_visited(&exact.first_copies, &order.ordering, workers)?;
+        Ok(AutoFit {
+            order,
+            clustering,
+            valleys,
+            n_neighbors: graph.neighbours,
+            intrinsic_dimension: heights.dimension,
+            uses_communities,
+            has_background,
+        })
+    }
+}
+
+/// [`ClusterOrder::first_copies`] for `ordering`, given those for another ordering.
+fn first_visited(first_copies: &[u32], ordering: &[usize], workers: &Workers) -> Result<Vec<u32>> {
+    let mut firsts = workers.tabulate(first_copies.len(), |_| NONE)?;
+    if !firsts.is_empty() {
+        ordering.iter().rev().for_each(|&row| firsts[first_copies[row] as usize] = row as u32);
+    }
+    workers.tabulate(first_copies.len(), |row| firsts[first_copies[row] as usize])
+}
