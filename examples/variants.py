@@ -54,20 +54,24 @@ def scenes(rng):
 
 
 def draw(caption, X, model):
-    figure = plt.figure(figsize=(9, 3.3), dpi=90, layout="constrained")
+    has_flats = isinstance(model, HiSC | DiSH | HiCO)
+    figure = top = plt.figure(figsize=(9, 4.8 if has_flats else 3.3), dpi=90, layout="constrained")
     figure.suptitle(caption)
-    left, right = figure.add_gridspec(1, 2, width_ratios=[2, 3])
+    if has_flats:
+        top, bottom = figure.subfigures(2, height_ratios=[2, 1])
+        plot.hierarchy(model, ax=bottom.subplots())
+    left, right = top.add_gridspec(1, 2, width_ratios=[2, 3])
     if X.shape[1] > 3:
         centred = X - X.mean(axis=0)
         X = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
-    ax = figure.add_subplot(left, projection="3d" if X.shape[1] == 3 else None)
+    ax = top.add_subplot(left, projection="3d" if X.shape[1] == 3 else None)
     if X.shape[1] == 3:
         ax.view_init(elev=22, azim=-35)
         ax.set(zticks=[])
     ax.set(xticks=[], yticks=[])
     colours = [f"C{label}" if label >= 0 else "silver" for label in model.labels_]
     ax.scatter(*X.T, c=colours, s=5, linewidths=0, alpha=1)
-    plot.reachability(model, ax=figure.add_subplot(right))
+    plot.reachability(model, ax=top.add_subplot(right))
     return figure
 
 

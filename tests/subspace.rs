@@ -2,7 +2,10 @@
 //!
 //! That the result is the right one is shown against naive twins in `test_subspace.py`.
 
-use optics_rs::{Dense, Dish, DishStrategy, Error, Hico, Hisc, Instructions, Runtime};
+use optics_rs::{
+    Dense, Dish, DishStrategy, Error, FlatPredictor, FlatSearch, Hico, Hisc, Instructions,
+    Orientation, Runtime,
+};
 use rand::prelude::*;
 
 /// Lines, planes and noise, on a grid of `steps` so that rows tie and repeat.
@@ -30,7 +33,16 @@ fn results_depend_on_neither_threads_nor_instructions() {
         let fit = |threads, instructions| {
             let runtime = Runtime { threads: Some(threads), instructions, monitor: None };
             let dish = Dish { runtime, ..Dish::new(0.002, count) };
+            let search = |orientation| {
+                let search =
+                    FlatSearch { runtime, min_cluster_size: count, ..FlatSearch::new(orientation) };
+                let fit = search.fit(points).unwrap();
+                let predictor = FlatPredictor::new(points, &fit.hierarchy, runtime).unwrap();
+                assert_eq!(predictor.predict(points, runtime).unwrap(), fit.hierarchy.labels);
+                (fit, predictor)
+            };
             (
+                [Orientation::AxisParallel, Orientation::Any].map(search),
                 Hisc { runtime, ..Hisc::new(count) }.fit(points).unwrap(),
                 dish.fit(points).unwrap(),
                 Dish { strategy: DishStrategy::Exhaustive, ..dish }.fit(points).unwrap(),
@@ -49,6 +61,8 @@ fn the_monitor_stops_a_fit() {
     let points = Dense::new(&values, 6).unwrap();
     let runtime = Runtime { monitor: Some(&|_| false), ..Runtime::default() };
     let stopped = Some(Error::Interrupted);
+    let search = FlatSearch { runtime, ..FlatSearch::new(Orientation::Any) };
+    assert_eq!(search.fit(points).err(), stopped);
     assert_eq!(Hisc { runtime, ..Hisc::new(20) }.fit(points).err(), stopped);
     assert_eq!(Dish { runtime, ..Dish::new(0.01, 20) }.fit(points).err(), stopped);
     assert_eq!(Hico { runtime, ..Hico::new(20) }.fit(points).err(), stopped);
@@ -58,7 +72,19 @@ fn the_monitor_stops_a_fit() {
 fn bad_input_is_named() {
     let values = flats(30, 3, 1e9);
     let points = Dense::new(&values, 3).unwrap();
+    let (search, runtime) = (FlatSearch::new(Orientation::Any), Runtime::default());
+    let hierarchy = Dish::new(0.01, 5).fit(points).unwrap().hierarchy;
+    let predictor = FlatPredictor::new(points, &hierarchy, runtime).unwrap();
+    let narrower = Dense::new(&values[..60], 2).unwrap();
     let errors = [
+        ("min_cluster_size", FlatSearch { min_cluster_size: 31, ..search }.fit(points).err()),
+        (
+            "a label for each row",
+            FlatPredictor::new(Dense::new(&values, 2).unwrap(), &hierarchy, runtime).err(),
+        ),
+        ("in 2 columns", FlatPredictor::new(narrower, &hierarchy, runtime).err()),
+        ("2 columns", predictor.predict(narrower, runtime).err()),
+        ("row 0", predictor.predict(Dense::new(&[f64::NAN; 3], 3).unwrap(), runtime).err()),
         ("n_neighbors", Hisc::new(0).fit(points).err()),
         ("alpha", Hisc { alpha: Some(f64::NAN), ..Hisc::new(5) }.fit(points).err()),
         ("parallel_tol", Hisc { parallel_tol: Some(-1.0), ..Hisc::new(5) }.fit(points).err()),

@@ -122,10 +122,16 @@ def walk(pairs, rows, min_samples=1):
     return np.array(ordering), np.where(predecessor < 0, -1, held.real), held.imag, predecessor
 
 
-def level_cut(model, min_cluster_size):
+def varying_columns(X):
+    """Those that are not constant, or all if every row is the same."""
+    varies = np.ptp(X, axis=0) > 0
+    return varies | ~varies.any()
+
+
+def level_cut(X, model, min_cluster_size):
     """The labels, each cluster's dimensionality, and the pairs of a child and its parent."""
     labels, dimensionality, parents = np.full(len(model.level_), -1), [], {}
-    for level in range(model.n_features_in_):
+    for level in range(varying_columns(X).sum()):
         groups, group_of = [], {}
         for row in model.ordering_:
             is_linked = 0 <= model.level_[row] <= level
@@ -144,7 +150,8 @@ def level_cut(model, min_cluster_size):
 
 def dish_clusters(X, model, eps, min_samples):
     """As `level_cut`, by the rules of DiSH."""
-    preferences, predecessor = model.preference_vectors_, model.predecessor_
+    varies = varying_columns(X)
+    preferences, predecessor = model.preference_vectors_ & varies, model.predecessor_
     labels, vectors, founders = np.full(len(X), -1), [], []
 
     def centroids():
@@ -176,6 +183,9 @@ def dish_clusters(X, model, eps, min_samples):
         is_finer = vectors[label].sum() > vectors[labels[entry]].sum()
         if is_finer and offset(label, X[entry]) <= 2 * eps:
             labels[entry] = label
+    for row in X:
+        is_equal = (row == X).all(axis=1)
+        labels[is_equal] = min(labels[is_equal], key=lambda label: (-vectors[label].sum(), label))
 
     centres = centroids()
     large = [label for label in sorted(centres) if label and sum(labels == label) >= min_samples]
@@ -195,4 +205,4 @@ def dish_clusters(X, model, eps, min_samples):
         if not any(outer in ancestors(other) for other in containers(inner))
     ]
     numbers = np.array([large.index(label) if label >= 0 else -1 for label in labels])
-    return numbers, [(~vectors[label]).sum() for label in large], edges
+    return numbers, [(varies & ~vectors[label]).sum() for label in large], edges

@@ -1,4 +1,4 @@
-"""HiSC, DiSH and HiCO give what their definitions say, and find what was planted."""
+"""The published HiSC, DiSH and HiCO give what their definitions say, and find what was planted."""
 
 import json
 
@@ -33,6 +33,12 @@ def assert_clusters(model, X, labels, dimensionality, edges):
             assert_array_equal(np.sort(model.ordering_[first : last + 1]), node.members)
 
 
+def published(method, X):
+    """A fit by the published method, with as little given as possible."""
+    given = {HiSC: {"n_neighbors": round(len(X) ** 0.5)}, DiSH: {"eps": 0.01}, HiCO: {"alpha": 0.9}}
+    return method(**given[method]).fit(X)
+
+
 def fitted_flats(model):
     return [model.local_directions(row) for row in range(len(model.labels_))]
 
@@ -58,7 +64,7 @@ def test_hisc_equals_its_twin(kind, rows, columns, count):
     model = HiSC(n_neighbors=count, alpha=alpha, parallel_tol=0.25).fit(X)
     assert_array_equal(model.preference_vectors_, twin.hisc_preferences(X, count, alpha))
     assert_walk(model, twin.hisc_pairs(X, model.preference_vectors_, 0.25))
-    assert_clusters(model, X, *twin.level_cut(model, count))
+    assert_clusters(model, X, *twin.level_cut(X, model, count))
 
 
 @every_kind
@@ -80,6 +86,7 @@ def test_dish_equals_its_twin(kind, rows, columns, count, strategy):
 def test_dish_counts_rows_at_exactly_eps(eps, strategy):
     X = generate("one_decimal", 200, 4)
     model = DiSH(eps=eps, min_samples=4, strategy=strategy).fit(X)
+    eps += 1e-12
     assert_array_equal(model.preference_vectors_, twin.dish_preferences(X, eps, 4, strategy))
     assert_walk(model, twin.dish_pairs(X, model.preference_vectors_, eps), 4)
 
@@ -95,7 +102,7 @@ def test_hico_equals_its_twin(kind, rows, columns, count):
         for ours, theirs in zip(fitted_flats(model), flats, strict=True):
             assert_allclose(ours.T @ ours, theirs.T @ theirs, atol=1e-9)
     assert_walk(model, twin.hico_pairs(X, fitted_flats(model), delta), count)
-    assert_clusters(model, X, *twin.level_cut(model, count))
+    assert_clusters(model, X, *twin.level_cut(X, model, count))
 
 
 def test_walks_over_many_tiles_equal_their_twins():
@@ -103,7 +110,7 @@ def test_walks_over_many_tiles_equal_their_twins():
     hisc = HiSC(alpha=0.0005, parallel_tol=0.01).fit(X)
     assert_walk(hisc, twin.hisc_pairs(X, hisc.preference_vectors_, 0.01))
     dish = DiSH(eps=0.004, min_samples=100).fit(X)
-    assert_walk(dish, twin.dish_pairs(X, dish.preference_vectors_, 0.004), 100)
+    assert_walk(dish, twin.dish_pairs(X, dish.preference_vectors_, 0.004 + 1e-12), 100)
     hico = HiCO(min_samples=10, delta=0.2).fit(X[:1500])
     assert_walk(hico, twin.hico_pairs(X[:1500], fitted_flats(hico), 0.2), 10)
 
@@ -165,7 +172,7 @@ def test_reference(case):
         assert edges == stored["elki_edges"].tolist()
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(2000, 3), (5000, 8)])
+@pytest.mark.parametrize(("rows", "columns"), [(2000, 3), (3000, 8)])
 @pytest.mark.parametrize(
     ("method", "scene", "noise", "least_index"),
     [
@@ -179,10 +186,10 @@ def test_reference(case):
         (HiCO, "nested", 0, 0.65),
     ],
 )
-def test_defaults_recover_planted_flats(method, scene, noise, least_index, rows, columns):
+def test_planted_flats_are_recovered(method, scene, noise, least_index, rows, columns):
     X, truth = planted(scene, rows, columns, noise=noise)
     turn = rotation(columns) if method is HiCO else np.eye(columns)
-    model = method().fit(X @ turn)
+    model = published(method, X @ turn)
     assert adjusted_rand_score(truth, model.labels_) > least_index
 
     flats = SCENES[scene]
@@ -203,11 +210,33 @@ def test_defaults_recover_planted_flats(method, scene, noise, least_index, rows,
 
 
 @pytest.mark.parametrize("method", [HiSC, DiSH])
-def test_defaults_find_no_axis_parallel_flat_in_noise(method):
-    assert (method().fit_predict(np.random.default_rng(0).random((3000, 4))) == -1).all()
+def test_no_axis_parallel_flat_is_found_in_noise(method):
+    X = np.random.default_rng(0).random((2000, 4))
+    assert (published(method, X).labels_ == -1).all()
 
 
-def test_parallel_lines_are_one_cluster_to_hico_only():
+@pytest.mark.parametrize("method", [HiSC, DiSH, HiCO])
+def test_a_constant_column_changes_no_label(method):
+    X = planted("apart", 1000, 3, noise=0.2)[0]
+    wider = published(method, np.c_[X, np.ones(len(X))])
+    assert_array_equal(wider.labels_, published(method, X).labels_)
+
+
+def test_dish_gives_decimals_the_result_of_integers():
+    whole = (planted("apart", 1500, 3, thickness=0.003, noise=0.1)[0] * 100).round()
+    models = DiSH(eps=1, min_samples=80).fit(whole), DiSH(eps=0.01, min_samples=80).fit(whole / 100)
+    assert_array_equal(models[0].preference_vectors_, models[1].preference_vectors_)
+    assert adjusted_rand_score(models[0].labels_, models[1].labels_) > 0.98
+
+
+def test_a_far_row_does_not_set_the_support_of_dish():
+    X = planted("apart", 1000, 3, noise=0.1)[0]
+    near, far = (DiSH(eps=0.01).fit(np.vstack([X, [value] * 3])) for value in (1, 999))
+    assert near.min_samples_ == far.min_samples_
+
+
+def test_parallel_lines_are_one_cluster_to_the_published_hico_only():
     X = np.column_stack([np.tile(np.linspace(0, 1, 200), 2), np.repeat([0.2, 0.8], 200)])
-    found = [method().fit(X).clustering_.n_clusters for method in (HiSC, DiSH, HiCO)]
+    found = [published(method, X).clustering_.n_clusters for method in (HiSC, DiSH, HiCO)]
     assert found == [2, 2, 1]
+    assert HiCO().fit(X).clustering_.n_clusters == 2

@@ -23,17 +23,10 @@ def assert_same(model, other):
     assert str(model.clustering_) == str(other.clustering_)
 
 
-@parametrize_with_checks(
-    [HiSC(), DiSH(), HiCO()],
-    expected_failed_checks=lambda _: {"check_clustering": "round blobs lie on no flat"},
-)
-def test_scikit_learn_checks_with_defaults(estimator, check):
-    check(estimator)
-
-
-# These parameters suit the three round blobs of `check_clustering`, so that no check is left out.
+# The given parameters suit the three round blobs of `check_clustering`.
 @parametrize_with_checks(
     [
+        *(HiSC(), DiSH(), HiCO()),
         HiSC(alpha=1.0, parallel_tol=0.3, n_neighbors=5),
         DiSH(eps=0.3, min_samples=5),
         HiCO(alpha=0.5),
@@ -89,7 +82,7 @@ def test_counts_may_be_shares():
 
 
 @pytest.mark.parametrize("scale", [2.0**-300, 2.0**300])
-@pytest.mark.parametrize("method", [HiSC, HiCO])
+@every_method
 def test_defaults_suit_any_scale(method, scale):
     assert_array_equal(method().fit(X * scale).level_, method().fit(X).level_)
 
@@ -119,7 +112,7 @@ def test_bad_rows_are_refused(method, rows, error, message):
         (HiSC, "alpha", 0),
         (HiSC, "parallel_tol", np.nan),
         (HiSC, "min_cluster_size", 10**30),
-        (DiSH, "eps", None),
+        (DiSH, "eps", "auto"),
         (DiSH, "eps", -1),
         (DiSH, "min_samples", 2.5),
         (DiSH, "strategy", "apriori"),
@@ -146,6 +139,6 @@ def test_stated_limits(model, limit):
 def test_dishs_default_size_follows_the_scale(scale):
     X = np.random.default_rng(0).random((1500, 3))
     X[:700, 0] = 0.5
-    labels = DiSH().fit(X).labels_
+    labels = DiSH(eps=0.01).fit(X).labels_
     assert (labels[:700] >= 0).mean() > 0.9
     np.testing.assert_array_equal(DiSH(eps=0.01 * scale).fit(X * scale).labels_, labels)

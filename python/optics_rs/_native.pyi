@@ -3,6 +3,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
+from ._equations import Flats
 from ._extraction import Fitted, Hdbscan
 from ._messages import (
     AutoFit,
@@ -17,7 +18,8 @@ from ._messages import (
     Xi,
 )
 from ._ordering import FittedOrdering
-from ._subspace import DishOptions, Findings, HicoOptions, HiscOptions
+from ._subspace import DishOptions, HicoOptions, HiscOptions
+from ._subspace_model import Findings, SearchOptions
 
 __all__ = [
     "Predictor",
@@ -41,6 +43,8 @@ __all__ = [
     "linkage",
     "medoid",
     "outlier_factors",
+    "predict_flats",
+    "search_flats",
     "significances",
     "sweep",
     "valleys",
@@ -99,9 +103,11 @@ def dbscan_star(fitted: Fitted, cut_distance: float, min_cluster_size: int) -> I
 def glosh(fitted: Fitted, min_cluster_size: int) -> Floats: ...
 def linkage(fitted: Fitted) -> Floats: ...
 def medoid(source: Source, weights: Floats, resources: Resources) -> int: ...
+def search_flats(points: Floats, options: SearchOptions, resources: Resources) -> Findings: ...
+def predict_flats(flats: Flats, points: Floats, resources: Resources) -> Integers: ...
 def hisc(
     points: Floats, options: HiscOptions, resources: Resources
-) -> tuple[Findings, NDArray[np.bool_], float]: ...
+) -> tuple[Findings, NDArray[np.bool_], float, float]: ...
 def dish(
     points: Floats, options: DishOptions, resources: Resources
 ) -> tuple[Findings, NDArray[np.bool_]]: ...

@@ -1,23 +1,17 @@
 """HiSC, DiSH and HiCO: hierarchies of clusters that are thin in some directions."""
 
 import math
-from collections.abc import Mapping
-from functools import cached_property
-from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, TypedDict, TypeVar
+import sys
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from . import _native, _parameters
-from ._arrays import as_matrix, plain
-from ._base import Clusterer
-from ._clustering import Clustering
+from . import _native
 from ._messages import Floats, Integers, Resources
-from ._parameters import NONE, Rule, fraction, integer, one_of, real
-from ._resources import resources
-
-_Self = TypeVar("_Self", bound="SubspaceModel")
+from ._parameters import NONE, fraction, integer, one_of, real
+from ._subspace_model import FEWEST_ROWS, Findings, SearchOptions, SubspaceModel
+from ._subspace_scales import dish_support, half_width, neighbours
 
 _COUNT = integer(1) | fraction("(]") | NONE
 
@@ -43,141 +37,55 @@ class HicoOptions(NamedTuple):
     min_cluster_size: int
 
 
-class Findings(TypedDict):
-    """A walk, and the values of all its clusters, one cluster after another."""
-
-    ordering: Integers
-    level: Integers
-    reachability: Floats
-    predecessor: Integers
-    labels: Integers
-    dimensionality: Integers
-    centroids: Floats
-    edges: Integers
-    spans: Integers
-    axes: Integers
-    directions: Floats
-
-
-class SubspaceModel(Clusterer):
-    """A subclass gives the rules of its parameters, and `_search`."""
-
-    _rules: ClassVar[Mapping[str, Rule]]
-
-    def fit(self: _Self, X: Any, y: Any = None) -> _Self:
-        """Order the rows of ``X`` by the flats on which they lie, and extract clusters.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Dense features on comparable scales.
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        with self._refit() as draft:
-            _parameters.check(type(self).__name__, vars(self), **self._rules)
-            X = plain(as_matrix(X, draft, accept_sparse=False), np.float64)
-            with resources(self.n_jobs, self.verbose) as allowed:
-                found = draft._search(X, allowed)
-            draft.ordering_ = found["ordering"]
-            draft.level_ = found["level"]
-            draft.reachability_ = found["reachability"]
-            draft.predecessor_ = found["predecessor"]
-            draft.labels_ = found["labels"]
-            draft._findings_ = found
-        return self
-
-    @cached_property
-    def clustering_(self) -> Clustering:
-        """The clusters and their hierarchy."""
-        check_is_fitted(self)
-        found: Findings = self._findings_
-        return Clustering(
-            found["labels"],
-            found["dimensionality"],
-            edges=found["edges"],
-            spans=found["spans"] if len(found["spans"]) else None,
-            dimensionality=found["dimensionality"],
-            centroids=found["centroids"].reshape(-1, self.n_features_in_),
-            feature_names=getattr(self, "feature_names_in_", None),
-            **self._extents(found),
-        )
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A stored model is plain arrays, from which `clustering_` is made again."""
-        state = super().__getstate__()
-        state.pop("clustering_", None)
-        return state
-
-    def _search(self, X: Floats, allowed: Resources) -> Findings:
-        """Run the method, and keep the attributes that only it has."""
-        raise NotImplementedError
-
-    def _extents(self, found: Findings) -> dict[str, Any]:
-        """Where the clusters extend, as arguments of `Clustering`."""
-        counts = found["dimensionality"]
-        axes = np.zeros((len(counts), self.n_features_in_), dtype=bool)
-        axes[np.repeat(np.arange(len(counts)), counts), found["axes"]] = True
-        return {"axes": axes}
-
-    def _count(self, name: str, rows: int, default: float) -> int:
-        """A parameter as a number of rows. A default never exceeds the rows that there are."""
-        size = getattr(self, name)
-        if size is None:
-            return math.ceil(min(default, rows))
-        is_one_row = isinstance(size, Integral) and size == 1
-        return 1 if is_one_row else _parameters.as_count(name, size, rows)
-
-
-def _default_neighbours(rows: int, columns: int) -> float:
-    """Denser data needs more neighbours to see past a flat's thickness."""
-    return max(20, 3 * columns, min(math.sqrt(rows), 256))
-
-
 class HiSC(SubspaceModel):
-    """Find nested clusters that are parallel to the axes, from each row's nearest neighbours.
+    """Find a tree of nested clusters that are parallel to the axes.
 
-    Clusters that cross chain together; `DiSH` keeps them apart.
+    By default it searches for the flats, whatever their thickness and the columns' units. Giving
+    ``n_neighbors``, ``alpha`` or ``parallel_tol`` runs the published method instead, which judges
+    each row by its nearest neighbours. There, clusters that cross chain together.
 
     Parameters
     ----------
     n_neighbors : int or float, default=None
         The rows in a neighbourhood, the row itself included, or their share. Rows that tie with
-        the last count too. None is the square root of ``n_samples``, up to 256, but at least 20 and
-        ``3 * n_features``.
+        the last count too. In the published method, None is the square root of ``n_samples``, up
+        to 256, but at least 20 and ``3 * n_features``.
     alpha : float, default=None
-        An axis is tight for a row if its neighbours' variance about it is below this. None chooses
-        it from the data, just below the variances along the densest flat.
+        An axis is tight for a row if its neighbours' variance about it is below this. In the
+        published method, None is just below the variances along the densest flat.
     parallel_tol : float, default=None
         Rows farther apart than this along tight axes lie on different flats. None is ``alpha`` if
         that is given, as in the paper, and otherwise the square root of ``alpha_``.
     min_cluster_size : int or float, default=None
-        The fewest rows in a cluster, or their share; ``n_neighbors`` if None.
-    n_jobs, verbose
-        As for `OPTICS`.
+        The fewest rows in a cluster, or their share. None is 10 in the search, and
+        ``n_neighbors`` in the published method.
+    n_jobs : int, default=None
+        The most threads to use; None is every core. The result does not depend on it.
+    verbose : bool, default=False
+        Whether to show a progress bar.
 
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
         The innermost cluster of each row; -1 for noise.
     clustering_ : Clustering
-        A node for each label, with its ``dimensionality``, ``axes``, ``centroid`` and ``parent``.
+        A node for each label, with its ``dimensionality``, ``centroid``, ``axes`` and ``parent``.
+    method_ : {"search", "published"}
+        The way in which the clusters were found.
     ordering_ : ndarray of shape (n_samples,)
         The rows in the order of their visits.
     level_ : ndarray of shape (n_samples,)
-        The dimensionality at which each row was reached, up to ``n_features + 1``; -1 for row 0.
-        The valleys of ``level_[ordering_]`` are the clusters.
+        The dimensionality at which each row was reached; -1 for row 0. The valleys of
+        ``level_[ordering_]`` are the clusters.
     reachability_ : ndarray of shape (n_samples,)
         The distance at which each row was reached. Compare it only within a level.
     predecessor_ : ndarray of shape (n_samples,)
         The row from which each was reached, or -1.
     preference_vectors_ : ndarray of shape (n_samples, n_features)
-        True where an axis is tight for a row.
-    alpha_ : float
-        The ``alpha`` that was given or chosen.
+        True where an axis is tight for a row. After the search, these are its cluster's.
+    n_neighbors_, alpha_, parallel_tol_, min_cluster_size_ : numbers
+        The values that were given or chosen. The search uses only the last. It derives the others
+        from the flats that it found, as a start for tuning the published method.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if ``X`` has column names that are all strings.
@@ -201,6 +109,7 @@ class HiSC(SubspaceModel):
         "parallel_tol": real(0, math.inf) | NONE,
         "min_cluster_size": _COUNT,
     }
+    _published: ClassVar = dict.fromkeys(["n_neighbors", "alpha", "parallel_tol"])
 
     def __init__(
         self,
@@ -220,41 +129,76 @@ class HiSC(SubspaceModel):
         self.verbose = verbose
 
     def _search(self, X: Floats, allowed: Resources) -> Findings:
-        n_neighbors = self._count("n_neighbors", len(X), _default_neighbours(*X.shape))
-        size = self._count("min_cluster_size", len(X), n_neighbors)
-        options = HiscOptions(n_neighbors, self.alpha, self.parallel_tol, size)
-        found, preferences, self.alpha_ = _native.hisc(X, options, allowed)
+        self.min_cluster_size_ = self._count("min_cluster_size", len(X), FEWEST_ROWS)
+        options = SearchOptions(True, self.min_cluster_size_, is_tree=True)
+        found = _native.search_flats(X, options, allowed)
+        self.preference_vectors_ = self._tight_axes(found)
+        self.n_neighbors_ = self._count("n_neighbors", len(X), neighbours(X, found))
+        width = half_width(X, found)
+        self.alpha_, self.parallel_tol_ = max(width * width, sys.float_info.min), 2 * width
+        return found
+
+    def _run_published(self, X: Floats, allowed: Resources) -> Findings:
+        self.n_neighbors_ = self._count("n_neighbors", len(X), neighbours(X))
+        self.min_cluster_size_ = self._count("min_cluster_size", len(X), self.n_neighbors_)
+        options = HiscOptions(
+            self.n_neighbors_, self.alpha, self.parallel_tol, self.min_cluster_size_
+        )
+        found, preferences, self.alpha_, self.parallel_tol_ = _native.hisc(X, options, allowed)
         self.preference_vectors_ = preferences.reshape(X.shape)
         return found
 
 
 class DiSH(SubspaceModel):
-    """Find clusters that are parallel to the axes, even where they cross or lie in noise.
+    """Find a graph of clusters that are parallel to the axes, as a line can lie in two planes.
 
-    The hierarchy is a graph, as a line can lie in two planes.
+    By default it searches for the flats, whatever their thickness and the columns' units. Giving
+    ``eps`` or ``strategy="exhaustive"`` runs the published method instead, which judges each row by
+    the rows that are near it along single axes.
 
     Parameters
     ----------
-    eps : float, default=0.01
-        About half the thickness of a cluster. The default suits features scaled to [0, 1].
+    eps : float, default=None
+        About half the width of a cluster. In the published method, None is three times the median
+        thickness of the flats that the search finds.
     min_samples : int or float, default=None
-        The fewest rows, or their share, that must be within ``eps`` of a row along all its tight
-        axes, and the fewest in a cluster. It must well exceed the ``2 * eps * n_samples`` rows that
-        chance gives along an axis of length 1. None is 20 more than twice what it gives along the
-        widest column.
+        The fewest rows in a cluster, or their share. None is 10 in the search. In the published
+        method, so many rows must also be within ``eps`` of a row along all its tight axes. There it
+        must well exceed the ``2 * eps * n_samples`` rows that chance gives along an axis of length
+        1, and None is 20 more than twice what chance gives along the widest column.
     strategy : {"greedy", "exhaustive"}, default="greedy"
         "greedy" keeps adding the tight axis that leaves the most rows. "exhaustive" finds the
         largest set of them, and takes at most 16 features.
-    n_jobs, verbose
-        As for `OPTICS`.
+    n_jobs : int, default=None
+        The most threads to use; None is every core. The result does not depend on it.
+    verbose : bool, default=False
+        Whether to show a progress bar.
 
     Attributes
     ----------
+    labels_ : ndarray of shape (n_samples,)
+        The innermost cluster of each row; -1 for noise.
     clustering_ : Clustering
-        A node for each label, with its ``dimensionality``, ``axes``, ``centroid`` and ``parents``.
-    labels_, ordering_, level_, reachability_, predecessor_, preference_vectors_ : ndarrays
-    n_features_in_, feature_names_in_
-        As for `HiSC`.
+        A node for each label, with its ``dimensionality``, ``centroid``, ``axes`` and ``parents``.
+    method_ : {"search", "published"}
+        The way in which the clusters were found.
+    ordering_ : ndarray of shape (n_samples,)
+        The rows in the order of their visits.
+    level_ : ndarray of shape (n_samples,)
+        The dimensionality at which each row was reached; -1 for row 0. The valleys of
+        ``level_[ordering_]`` are the clusters.
+    reachability_ : ndarray of shape (n_samples,)
+        The distance at which each row was reached. Compare it only within a level.
+    predecessor_ : ndarray of shape (n_samples,)
+        The row from which each was reached, or -1.
+    preference_vectors_ : ndarray of shape (n_samples, n_features)
+        True where an axis is tight for a row. After the search, these are its cluster's.
+    eps_, min_samples_, min_cluster_size_ : numbers
+        The values that were given or chosen. The search uses only the last. It derives the others
+        from the flats that it found, as a start for tuning the published method.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names that are all strings.
 
     References
     ----------
@@ -271,17 +215,18 @@ class DiSH(SubspaceModel):
     """
 
     _rules: ClassVar = {
-        "eps": real(0, math.inf, "[)"),
+        "eps": real(0, math.inf, "[)") | NONE,
         "min_samples": _COUNT,
         "strategy": one_of({"greedy", "exhaustive"}),
     }
+    _published: ClassVar = {"eps": None, "strategy": "greedy"}
 
     def __init__(
         self,
         *,
-        eps: float = 0.01,
+        eps: float | None = None,
         min_samples: float | None = None,
-        strategy: str = "greedy",
+        strategy: Literal["greedy", "exhaustive"] = "greedy",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -292,12 +237,22 @@ class DiSH(SubspaceModel):
         self.verbose = verbose
 
     def _search(self, X: Floats, allowed: Resources) -> Findings:
-        eps = float(self.eps)
-        # Twice the rows that a slab holds by chance, if they spread over the widest column.
-        with np.errstate(over="ignore"):
-            share = min(1, eps / (float(np.ptp(X, axis=0).max()) or 1))
-        min_samples = self._count("min_samples", len(X), 20 + 4 * share * len(X))
-        options = DishOptions(eps, min_samples, self.strategy == "exhaustive")
+        self.min_cluster_size_ = self._count("min_samples", len(X), FEWEST_ROWS)
+        options = SearchOptions(True, self.min_cluster_size_, is_tree=False)
+        found = _native.search_flats(X, options, allowed)
+        self.preference_vectors_ = self._tight_axes(found)
+        self.eps_ = half_width(X, found)
+        self.min_samples_ = self._count("min_samples", len(X), dish_support(X, self.eps_))
+        return found
+
+    def _run_published(self, X: Floats, allowed: Resources) -> Findings:
+        if self.eps is None:
+            self._search(X, allowed)
+        else:
+            self.eps_ = float(self.eps)
+        self.min_samples_ = self._count("min_samples", len(X), dish_support(X, self.eps_))
+        self.min_cluster_size_ = self.min_samples_
+        options = DishOptions(self.eps_, self.min_samples_, self.strategy == "exhaustive")
         found, preferences = _native.dish(X, options, allowed)
         self.preference_vectors_ = preferences.reshape(X.shape)
         return found
@@ -306,36 +261,61 @@ class DiSH(SubspaceModel):
 class HiCO(SubspaceModel):
     """Find nested lines, planes and other flats in any direction, among at most 256 features.
 
-    Only directions decide a level, so parallel flats make one cluster, and two lines of different
-    direction are at level 2 even if they are skew.
+    By default it searches for the flats, whatever their thickness and the columns' units. Giving
+    ``n_neighbors``, ``alpha`` or ``delta`` runs the published method instead, which judges each row
+    by the directions of its nearest neighbours. There, parallel flats make one cluster, and two
+    lines of different direction are at level 2 even if they are skew.
 
     Parameters
     ----------
     n_neighbors : int or float, default=None
-        As for `HiSC`. It should well exceed ``n_features``.
+        The rows in a neighbourhood, the row itself included, or their share. Rows that tie with
+        the last count too. In the published method, None is the square root of ``n_samples``, up
+        to 256, but at least 20 and ``3 * n_features``.
     min_samples : int or float, default=None
-        A row offers no level below that at which it has this many rows, itself included. It keeps
-        a few stray rows from linking two clusters. None is 10.
-    alpha : float, default=0.9
-        The share of a neighbourhood's variance that its strong directions explain.
-    delta : float, default=0.15
+        In the published method, a row offers no level below that at which it has this many rows,
+        itself included. It keeps a few stray rows from linking two clusters. None is 10.
+    alpha : float, default=None
+        The share of a neighbourhood's variance that its strong directions explain. In the
+        published method, None is 0.9.
+    delta : float, default=None
         The sine of the greatest angle at which a direction still lies in a flat, from 1e-6 to 1.
+        In the published method, None is 0.15.
     min_cluster_size : int or float, default=None
-        The fewest rows in a cluster, or their share. None is the greater of ``n_neighbors`` and
-        ``min_samples``.
-    n_jobs, verbose
-        As for `OPTICS`.
+        The fewest rows in a cluster, or their share. None is ``min_samples`` in the search, and
+        the greater of that and ``n_neighbors`` in the published method.
+    n_jobs : int, default=None
+        The most threads to use; None is every core. The result does not depend on it.
+    verbose : bool, default=False
+        Whether to show a progress bar.
 
     Attributes
     ----------
+    labels_ : ndarray of shape (n_samples,)
+        The innermost cluster of each row; -1 for noise.
     clustering_ : Clustering
-        A node for each label, with its ``dimensionality``, ``directions``, ``centroid`` and
+        A node for each label, with its ``dimensionality``, ``centroid``, ``directions`` and
         ``parent``.
+    method_ : {"search", "published"}
+        The way in which the clusters were found.
+    ordering_ : ndarray of shape (n_samples,)
+        The rows in the order of their visits.
+    level_ : ndarray of shape (n_samples,)
+        The dimensionality at which each row was reached; -1 for row 0. The valleys of
+        ``level_[ordering_]`` are the clusters.
+    reachability_ : ndarray of shape (n_samples,)
+        The distance at which each row was reached. Compare it only within a level.
+    predecessor_ : ndarray of shape (n_samples,)
+        The row from which each was reached, or -1.
     local_dimensionality_ : ndarray of shape (n_samples,)
-        The number of strong directions of each row. `local_directions` gives them.
-    labels_, ordering_, level_, reachability_, predecessor_ : ndarrays
-    n_features_in_, feature_names_in_
-        As for `HiSC`.
+        The number of strong directions of each row. `local_directions` gives them. After the
+        search, they are its cluster's, and all directions for noise.
+    n_neighbors_, min_samples_, alpha_, delta_, min_cluster_size_ : numbers
+        The values that were given or chosen. The search uses only the last. The others are a start
+        for tuning the published method, with ``n_neighbors_`` derived from the flats.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names that are all strings.
 
     References
     ----------
@@ -352,18 +332,19 @@ class HiCO(SubspaceModel):
     _rules: ClassVar = {
         "n_neighbors": _COUNT,
         "min_samples": _COUNT,
-        "alpha": real(0, 1, "()"),
-        "delta": real(1e-6, 1),
+        "alpha": real(0, 1, "()") | NONE,
+        "delta": real(1e-6, 1) | NONE,
         "min_cluster_size": _COUNT,
     }
+    _published: ClassVar = dict.fromkeys(["n_neighbors", "alpha", "delta"])
 
     def __init__(
         self,
         *,
         n_neighbors: float | None = None,
         min_samples: float | None = None,
-        alpha: float = 0.9,
-        delta: float = 0.15,
+        alpha: float | None = None,
+        delta: float | None = None,
         min_cluster_size: float | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -398,16 +379,41 @@ class HiCO(SubspaceModel):
         return np.array(self._directions_[start : start + count])
 
     def _search(self, X: Floats, allowed: Resources) -> Findings:
-        n_neighbors = self._count("n_neighbors", len(X), _default_neighbours(*X.shape))
-        min_samples = self._count("min_samples", len(X), 10)
-        size = self._count("min_cluster_size", len(X), max(n_neighbors, min_samples))
-        options = HicoOptions(n_neighbors, min_samples, self.alpha, self.delta, size)
-        found, self.local_dimensionality_, directions = _native.hico(X, options, allowed)
-        stored = self.local_dimensionality_ % X.shape[1]
-        self._direction_starts_ = stored.cumsum() - stored
-        self._directions_ = directions.reshape(-1, X.shape[1])
+        self._choose(len(X), least_size=1)
+        options = SearchOptions(False, self.min_cluster_size_, is_tree=True)
+        found = _native.search_flats(X, options, allowed)
+        self.n_neighbors_ = self._count("n_neighbors", len(X), neighbours(X, found))
+        # The last entry is for the noise.
+        counts = np.append(found["dimensionality"], X.shape[1])
+        self.local_dimensionality_ = counts[found["labels"]]
+        self._keep_directions(found["directions"], _starts(counts)[found["labels"]])
         return found
+
+    def _run_published(self, X: Floats, allowed: Resources) -> Findings:
+        self.n_neighbors_ = self._count("n_neighbors", len(X), neighbours(X))
+        self._choose(len(X), least_size=self.n_neighbors_)
+        options = HicoOptions(
+            self.n_neighbors_, self.min_samples_, self.alpha_, self.delta_, self.min_cluster_size_
+        )
+        found, self.local_dimensionality_, directions = _native.hico(X, options, allowed)
+        self._keep_directions(directions, _starts(self.local_dimensionality_ % X.shape[1]))
+        return found
+
+    def _choose(self, rows: int, least_size: int) -> None:
+        self.min_samples_ = self._count("min_samples", rows, FEWEST_ROWS)
+        size = max(least_size, self.min_samples_)
+        self.min_cluster_size_ = self._count("min_cluster_size", rows, size)
+        self.alpha_ = 0.9 if self.alpha is None else float(self.alpha)
+        self.delta_ = 0.15 if self.delta is None else float(self.delta)
+
+    def _keep_directions(self, directions: Floats, starts: Integers) -> None:
+        self._directions_ = directions.reshape(-1, self.n_features_in_)
+        self._direction_starts_ = starts
 
     def _extents(self, found: Findings) -> dict[str, Any]:
         directions = found["directions"].reshape(-1, self.n_features_in_)
         return {"directions": np.split(directions, found["dimensionality"].cumsum())[:-1]}
+
+
+def _starts(counts: Integers) -> Integers:
+    return np.cumsum(np.append(0, counts[:-1]))

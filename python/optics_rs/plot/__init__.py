@@ -9,7 +9,16 @@ except ImportError as error:
 
 from ._dendrogram import dendrogram
 from ._explore import Explorer, explore
+from ._hierarchy import hierarchy
 from ._points import spanning_tree
 from ._profiles import k_distance, reachability
 
-__all__ = ["Explorer", "dendrogram", "explore", "k_distance", "reachability", "spanning_tree"]
+__all__ = [
+    "Explorer",
+    "dendrogram",
+    "explore",
+    "hierarchy",
+    "k_distance",
+    "reachability",
+    "spanning_tree",
+]

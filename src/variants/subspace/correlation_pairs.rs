@@ -15,7 +15,7 @@ use crate::{Dense, Result};
 
 /// The flat on which a row seems to lie.
 #[derive(Debug, Clone)]
-pub(super) struct Flat {
+pub(super) struct LocalFlat {
     pub dimensionality: usize,
     /// Orthonormal, strongest first, one after another. Empty if the flat is the whole space.
     pub directions: Vec<f64>,
@@ -24,7 +24,7 @@ pub(super) struct Flat {
 pub(super) struct CorrelationPairs<'a> {
     layout: Layout<'a>,
     /// By row.
-    flats: &'a [&'a Flat],
+    flats: &'a [&'a LocalFlat],
     dimensionalities: Table,
     /// The directions of each block of points. A point with fewer than the others has zeros.
     directions: Vec<Vec<Column>>,
@@ -35,7 +35,7 @@ pub(super) struct CorrelationPairs<'a> {
 impl<'a> CorrelationPairs<'a> {
     pub fn new(
         points: Dense<'a>,
-        flats: &'a [&'a Flat],
+        flats: &'a [&'a LocalFlat],
         delta: f64,
         groups: &Groups,
         workers: &Workers,

@@ -40,7 +40,7 @@ pub enum DishStrategy {
 /// ```
 #[derive(Clone, Copy)]
 pub struct Dish<'a> {
-    /// About half the thickness of a cluster.
+    /// About half the thickness of a cluster. A gap that exceeds it by a rounding error is within it.
     pub eps: f64,
     /// The least support of a set of tight axes, the row itself included, and the fewest rows in a
     /// cluster. It must well exceed the number of rows that chance puts within `eps` along an axis.
@@ -85,13 +85,16 @@ impl Dish<'_> {
             "the exhaustive strategy takes at most {} columns, not {columns}: use the greedy one",
             Self::MAX_EXHAUSTIVE_COLUMNS
         );
+        // In binary, 0.31 - 0.30 is a little more than 0.01.
+        let eps = eps * (1.0 + 1e-9);
+        let dish = &Self { eps, ..*self };
         with_index(points, None, self.runtime, &mut |space, workers| {
-            let preference_vectors = preference_vectors(points, self, &space.groups, workers)?;
+            let preference_vectors = preference_vectors(points, dish, &space.groups, workers)?;
             let preferences = Dense::new(&preference_vectors, columns)?;
             let pairs =
                 AxisPairs::<true>::new(points, preferences, 2.0 * eps, &space.groups, workers)?;
             let order = walk(&pairs, self.min_samples, workers)?;
-            let hierarchy = extract(points, preferences, &order, self, workers)?;
+            let hierarchy = extract(points, preferences, &order, dish, &space.groups, workers)?;
             Ok(DishFit { order, hierarchy, preference_vectors })
         })
     }

@@ -6,8 +6,9 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::hierarchy::Centroid;
+use super::hierarchy::{Centroid, idle_columns};
 use super::{Dish, Extent, LevelOrder, SubspaceCluster, SubspaceHierarchy};
+use crate::graph::Groups;
 use crate::runtime::{Workers, memory};
 use crate::{Dense, Result};
 
@@ -29,6 +30,8 @@ impl Cluster {
 
 struct Extraction<'a> {
     points: Dense<'a>,
+    /// By column. An idle one is neither tight nor free here.
+    is_idle: Vec<bool>,
     tolerance: f64,
     min_samples: usize,
     /// Oldest first.
@@ -43,12 +46,14 @@ pub(super) fn extract(
     preferences: Dense<bool>,
     order: &LevelOrder,
     dish: &Dish,
+    groups: &Groups,
     workers: &Workers,
 ) -> Result<SubspaceHierarchy> {
     memory::expect(points.rows(), 256 + 40 * points.columns())?;
     workers.begin("extracting", points.rows());
     let mut extraction = Extraction {
         points,
+        is_idle: idle_columns(points),
         tolerance: 2.0 * dish.eps,
         min_samples: dish.min_samples,
         clusters: Vec::new(),
@@ -57,6 +62,7 @@ pub(super) fn extract(
     };
     extraction.gather(preferences, order)?;
     extraction.adopt_entry_points(order);
+    extraction.unite_equal_rows(groups);
     extraction.dissolve_small_clusters()?;
     extraction.into_hierarchy()
 }
@@ -73,6 +79,7 @@ impl Extraction<'_> {
             let is_shared = |&axis: &usize| {
                 predecessor.is_some_and(|other| preferences.row(other)[axis])
                     && preferences.row(row)[axis]
+                    && !self.is_idle[axis]
             };
             let axes: Vec<usize> = (0..values.len()).filter(is_shared).collect();
             let alike = by_axes.entry(axes.clone()).or_default();
@@ -101,6 +108,17 @@ impl Extraction<'_> {
                 self.labels[entry] = label;
             }
         }
+    }
+
+    /// Equal rows have different predecessors, so they may be in different clusters. All go to the
+    /// one with most tight axes, and of those to the oldest.
+    fn unite_equal_rows(&mut self, groups: &Groups) {
+        let rank = |label: usize| (Reverse(self.clusters[label].axes.len()), label);
+        let mut best = vec![rank(0); groups.first_rows.len()];
+        for (&label, &point) in self.labels.iter().zip(&groups.points) {
+            best[point as usize] = best[point as usize].min(rank(label));
+        }
+        self.labels = groups.points.iter().map(|&point| best[point as usize].1).collect();
         self.recount();
     }
 
@@ -152,8 +170,9 @@ impl Extraction<'_> {
         let number = |label: &usize| large.binary_search(label).ok();
         let clusters = large.iter().map(|&label| {
             let Cluster { axes, mean, .. } = &self.clusters[label];
-            let free: Vec<_> =
-                (0..mean.len()).filter(|axis| axes.binary_search(axis).is_err()).collect();
+            let free: Vec<_> = (0..mean.len())
+                .filter(|&axis| !self.is_idle[axis] && axes.binary_search(&axis).is_err())
+                .collect();
             SubspaceCluster {
                 dimensionality: free.len(),
                 extent: Extent::Axes(free),

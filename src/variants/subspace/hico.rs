@@ -3,16 +3,15 @@
 //! A row's flat is spanned by the strong principal components of its nearest neighbours. The paper
 //! reads clusters off the plot; the level cut is an addition.
 
-use faer::{Mat, Side};
-
-use super::correlation_pairs::{CorrelationPairs, Flat};
+use super::correlation_pairs::{CorrelationPairs, LocalFlat};
 use super::hierarchy::{Centroid, level_cut};
 use super::neighbourhoods::{Neighbour, check_count, describe_points, with_index};
+use super::scatter::Scatter;
 use super::walk::walk;
 use super::{Extent, LevelOrder, SubspaceHierarchy};
 use crate::error::ensure;
 use crate::runtime::{Workers, memory};
-use crate::{Dense, Error, Result, Runtime};
+use crate::{Dense, Result, Runtime};
 
 /// The parameters of HiCO, which finds nested lines, planes and other flats in any direction.
 ///
@@ -81,6 +80,16 @@ impl Hico<'_> {
         }
     }
 
+    pub(super) fn check_columns(points: Dense) -> Result<()> {
+        let columns = points.columns();
+        ensure!(
+            columns <= Self::MAX_COLUMNS,
+            "HiCO takes at most {} columns, not {columns}: reduce them first, for example by PCA",
+            Self::MAX_COLUMNS
+        );
+        Ok(())
+    }
+
     /// Orders and clusters the rows.
     ///
     /// # Errors
@@ -93,11 +102,7 @@ impl Hico<'_> {
         check_count("min_cluster_size", self.min_cluster_size, points)?;
         ensure!(alpha > 0.0 && alpha < 1.0, "alpha must be above 0 and below 1, not {alpha}");
         ensure!((1e-6..=1.0).contains(&delta), "delta must be from 1e-6 to 1, not {delta}");
-        ensure!(
-            columns <= Self::MAX_COLUMNS,
-            "HiCO takes at most {} columns, not {columns}: reduce them first, for example by PCA",
-            Self::MAX_COLUMNS
-        );
+        Self::check_columns(points)?;
         with_index(points, Some(n_neighbors), self.runtime, &mut |space, workers| {
             let bytes = n_neighbors.min(columns) * columns * size_of::<f64>();
             let by_point =
@@ -105,7 +110,7 @@ impl Hico<'_> {
                     local_flat(centre, others, alpha)
                 })?;
             memory::expect(points.rows(), 2 * size_of::<usize>())?;
-            let flats: Vec<&Flat> =
+            let flats: Vec<&LocalFlat> =
                 space.groups.points.iter().map(|&point| &by_point[point as usize]).collect();
             let pairs = CorrelationPairs::new(points, &flats, delta, &space.groups, workers)?;
             let order = walk(&pairs, self.min_samples, workers)?;
@@ -129,7 +134,7 @@ impl Hico<'_> {
 }
 
 /// The fewest principal components of a neighbourhood that explain `alpha` of its variance.
-fn local_flat(centre: &[f64], neighbours: &[Neighbour], alpha: f64) -> Result<Flat> {
+fn local_flat(centre: &[f64], neighbours: &[Neighbour], alpha: f64) -> Result<LocalFlat> {
     let columns = centre.len();
     let mut centroid = Centroid::new(centre);
     neighbours.iter().for_each(|neighbour| centroid.add(neighbour.values, neighbour.count));
@@ -139,7 +144,7 @@ fn local_flat(centre: &[f64], neighbours: &[Neighbour], alpha: f64) -> Result<Fl
         (0..columns).for_each(|column| offset[column] = values[column] - mean[column]);
         scatter.add(&offset, count / centroid.count());
     }
-    let whole = Flat { dimensionality: columns, directions: Vec::new() };
+    let whole = LocalFlat { dimensionality: columns, directions: Vec::new() };
     let Some(components) = scatter.components()? else { return Ok(whole) };
     let total: f64 = components.variances.iter().sum();
     let mut explained = 0.0;
@@ -147,7 +152,7 @@ fn local_flat(centre: &[f64], neighbours: &[Neighbour], alpha: f64) -> Result<Fl
         explained += variance;
         explained / total >= alpha
     });
-    Ok(last.map_or(whole, |last| Flat {
+    Ok(last.map_or(whole, |last| LocalFlat {
         dimensionality: last + 1,
         directions: components.directions[..(last + 1) * columns].to_vec(),
     }))
@@ -156,7 +161,7 @@ fn local_flat(centre: &[f64], neighbours: &[Neighbour], alpha: f64) -> Result<Fl
 /// The `count` directions that lie best within all these flats. Principal components of the rows
 /// themselves would not do, as a cluster may be several parallel flats.
 fn shared_directions<'a>(
-    flats: impl Iterator<Item = &'a Flat>,
+    flats: impl Iterator<Item = &'a LocalFlat>,
     columns: usize,
     count: usize,
     workers: &Workers,
@@ -168,53 +173,4 @@ fn shared_directions<'a>(
     }
     let directions = scatter.components()?.map(|components| components.directions);
     Ok(directions.map_or_else(Vec::new, |all| all[..count * columns].to_vec()))
-}
-
-/// A weighted sum of outer products. Only the lower triangle is kept.
-struct Scatter(Mat<f64>);
-
-/// Eigenvalues from the greatest down, and their unit eigenvectors, one after another.
-struct Components {
-    variances: Vec<f64>,
-    directions: Vec<f64>,
-}
-
-impl Scatter {
-    fn new(columns: usize) -> Self {
-        Self(Mat::zeros(columns, columns))
-    }
-
-    fn add(&mut self, vector: &[f64], weight: f64) {
-        for (column, value) in vector.iter().enumerate() {
-            let sums = self.0.col_as_slice_mut(column)[column..].iter_mut();
-            sums.zip(&vector[column..]).for_each(|(sum, other)| *sum += weight * value * other);
-        }
-    }
-
-    /// `None` if the sum is zero. The eigenvalues are shares of the trace.
-    fn components(mut self) -> Result<Option<Components>> {
-        let columns = self.0.ncols();
-        let trace: f64 = (0..columns).map(|column| self.0[(column, column)]).sum();
-        if trace == 0.0 {
-            return Ok(None);
-        }
-        for column in 0..columns {
-            self.0.col_as_slice_mut(column).iter_mut().for_each(|sum| *sum /= trace);
-        }
-        let eigen = self.0.self_adjoint_eigen(Side::Lower).map_err(|cause| {
-            Error::Invalid(format!(
-                "the principal components of some rows were not found: {cause:?}"
-            ))
-        })?;
-        let variances = (0..columns).rev().map(|rank| eigen.S()[rank].max(0.0)).collect();
-        let mut directions = Vec::with_capacity(columns * columns);
-        for rank in (0..columns).rev() {
-            let vector = eigen.U().col(rank);
-            let largest = vector.iter().max_by(|a, b| a.abs().total_cmp(&b.abs()));
-            let sign = largest.map_or(1.0, |value| value.signum());
-            // Adding zero makes the two zeros one.
-            directions.extend(vector.iter().map(|value| sign * value + 0.0));
-        }
-        Ok(Some(Components { variances, directions }))
-    }
 }

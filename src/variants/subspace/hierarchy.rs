@@ -39,6 +39,25 @@ pub enum Extent {
     Directions(Vec<f64>),
 }
 
+/// The rows of each of `count` labels, and then those of the noise.
+pub(super) fn members(labels: &[isize], count: usize) -> Result<Vec<Vec<usize>>> {
+    memory::expect(2 * labels.len() + 8 * count, size_of::<usize>())?;
+    let mut members = vec![Vec::new(); count + 1];
+    for (row, &label) in labels.iter().enumerate() {
+        members[usize::try_from(label).unwrap_or(count)].push(row);
+    }
+    Ok(members)
+}
+
+/// Whether each column is constant while some other is not. Such a column says nothing.
+pub(super) fn idle_columns(points: Dense) -> Vec<bool> {
+    let is_constant = |column: usize| {
+        (1..points.rows()).all(|row| points.row(row)[column] == points.row(0)[column])
+    };
+    let flags: Vec<bool> = (0..points.columns()).map(is_constant).collect();
+    if flags.contains(&false) { flags } else { vec![false; points.columns()] }
+}
+
 /// The mean of some rows. It is summed about the first, so that it cannot overflow.
 #[derive(Debug, Clone)]
 pub(super) struct Centroid<'a> {
@@ -76,8 +95,8 @@ impl<'a> Centroid<'a> {
     }
 }
 
-/// The level cut. For each level below the number of columns, from the lowest up, the ordering
-/// falls into runs, each opened by a row of a higher level. The rows of a run that have no label
+/// The level cut. For each level below the number of columns that are not idle, from the lowest
+/// up, the ordering falls into runs, each opened by a row of a higher level. The rows of a run that have no label
 /// yet become a cluster if there are `min_cluster_size` of them.
 ///
 /// `extent` is given a cluster's rows, centroid and dimensionality.
@@ -98,7 +117,8 @@ pub(super) fn level_cut(
     levels.push(0);
     levels.sort_unstable();
     levels.dedup();
-    for level in levels.into_iter().filter(|&level: &usize| level < points.columns()) {
+    let whole = idle_columns(points).into_iter().filter(|is_idle| !is_idle).count();
+    for level in levels.into_iter().filter(|&level: &usize| level < whole) {
         let mut end = 0;
         for run in order.ordering.chunk_by(|_, &row| order.level[row] <= level as isize) {
             end += run.len();

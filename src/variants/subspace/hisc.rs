@@ -5,7 +5,7 @@
 //! from the data are additions.
 
 use super::axis_pairs::AxisPairs;
-use super::hierarchy::level_cut;
+use super::hierarchy::{idle_columns, level_cut};
 use super::neighbourhoods::{Neighbour, check_count, describe_points, with_index};
 use super::walk::walk;
 use super::{Extent, LevelOrder, SubspaceHierarchy};
@@ -52,6 +52,8 @@ pub struct HiscFit {
     pub preference_vectors: Vec<bool>,
     /// The `alpha` that was given or chosen.
     pub alpha: f64,
+    /// The `parallel_tol` that was given or chosen.
+    pub parallel_tol: f64,
 }
 
 impl Hisc<'_> {
@@ -88,7 +90,8 @@ impl Hisc<'_> {
             let by_point =
                 describe_points(points, (space, workers), self.n_neighbors, bytes, variances)?;
             let of_row = |row: usize| &by_point[space.groups.points[row] as usize][..];
-            let alpha = self.alpha.unwrap_or_else(|| dividing_variance(&by_point));
+            let alpha =
+                self.alpha.unwrap_or_else(|| dividing_variance(&by_point, &idle_columns(points)));
             let tolerance = self.parallel_tol.or(self.alpha).unwrap_or(alpha.sqrt());
             let preference_vectors = workers
                 .tabulate(points.values().len(), |at| of_row(at / columns)[at % columns] < alpha)?;
@@ -102,7 +105,7 @@ impl Hisc<'_> {
                 level_cut(points, &order, self.min_cluster_size, workers, |rows, mean, count| {
                     Ok(Extent::Axes(free_axes(points, preferences, rows, mean, count)))
                 })?;
-            Ok(HiscFit { order, hierarchy, preference_vectors, alpha })
+            Ok(HiscFit { order, hierarchy, preference_vectors, alpha, parallel_tol: tolerance })
         })
     }
 }
@@ -122,13 +125,17 @@ fn variances(centre: &[f64], neighbours: &[Neighbour]) -> Result<Vec<f64>> {
 
 /// A variance below those along the free axes of even the densest flat: half of what the widest
 /// axis has at 95 % of the points that seem to lie on one. If none does, only zero is below it.
-fn dividing_variance(by_point: &[Vec<f64>]) -> f64 {
+fn dividing_variance(by_point: &[Vec<f64>], is_idle: &[bool]) -> f64 {
     /// A neighbourhood that is four times as long as it is thick seems to lie on a flat.
     const FLAT_RATIO: f64 = 16.0;
     let ranges = by_point.iter().map(|variances| {
         variances
             .iter()
-            .fold((f64::INFINITY, 0.0), |(low, high), &value| (value.min(low), value.max(high)))
+            .zip(is_idle)
+            .filter(|&(_, &is_idle)| !is_idle)
+            .fold((f64::INFINITY, 0.0), |(low, high), (&value, _)| {
+                (value.min(low), value.max(high))
+            })
     });
     let mut widest: Vec<f64> =
         ranges.filter(|&(low, high)| high > FLAT_RATIO * low).map(|(_, high)| high).collect();

@@ -34,6 +34,18 @@ pub struct LevelOrder {
     pub predecessor: Vec<isize>,
 }
 
+impl LevelOrder {
+    pub(super) fn unvisited(len: usize) -> Result<Self> {
+        memory::expect(len, 32)?;
+        Ok(Self {
+            ordering: Vec::with_capacity(len),
+            level: vec![-1; len],
+            reachability: vec![f64::INFINITY; len],
+            predecessor: vec![-1; len],
+        })
+    }
+}
+
 /// Orders the rows. With a `min_samples` of 1 nothing is smoothed.
 pub(super) fn walk(
     pairs: &impl Pairs,
@@ -44,12 +56,7 @@ pub(super) fn walk(
     let layout = pairs.layout();
     let len = layout.input.rows();
     memory::expect(len, 80)?;
-    let mut order = LevelOrder {
-        ordering: Vec::with_capacity(len),
-        level: vec![-1; len],
-        reachability: vec![f64::INFINITY; len],
-        predecessor: vec![-1; len],
-    };
+    let mut order = LevelOrder::unvisited(len)?;
     let mut points = vec![0; len];
     (0..len).for_each(|point| points[layout.rows[point] as usize] = point);
     let mut tiles: Vec<Tile> = (0..layout.tiles()).map(|tile| Tile::new(layout, tile)).collect();
