@@ -6,6 +6,7 @@
 //! Oudot, Skraba 2013). The clusters are the regions that last longest, as in HDBSCAN*'s excess of
 //! mass, with contrast in place of density.
 
+use super::exact::Exact;
 use super::graph::{Graph, TASK};
 use super::heights::Heights;
 use super::regions::{Border, Merge, Region, Regions, renumbered, survivors};
@@ -43,10 +44,12 @@ pub(super) struct Basins {
     merges: Vec<Merge>,
     /// The regions that are left after the merges.
     roots: Vec<(usize, Region)>,
+    /// Pairs of points, with their distances, that join what the graph leaves apart.
+    pub bridges: Vec<([usize; 2], f64)>,
 }
 
 impl Basins {
-    pub fn new(graph: &Graph, heights: &Heights, workers: &Workers) -> Result<Self> {
+    pub fn new(graph: &Graph, heights: &Heights, exact: &Exact, workers: &Workers) -> Result<Self> {
         let (of_points, count) = run_downhill(graph, heights, workers)?;
         let mut regions = Regions::new(graph, heights, (&of_points, count), workers)?;
         let neighbourhoods = graph.counted as f64 / graph.neighbours.max(1) as f64;
@@ -65,10 +68,16 @@ impl Basins {
         };
         let mut merges = regions.merge(contrast, workers)?;
 
+        let mut bridges = Vec::new();
         if merges.len() + 1 < count {
             let parts = renumbered(&of_points, &survivors(count, merges.iter()), workers)?;
-            for (ends, distance) in graph.spanning() {
+            for (ends, distance) in exact.spanning()? {
                 let [a, b] = ends.map(|end| parts[graph.originals[end] as usize]);
+                let distance = graph.in_graph(distance);
+                if a != b || a == NONE {
+                    memory::grow(&mut bridges, 1)?;
+                    bridges.push((ends, distance));
+                }
                 if a != b && a != NONE && b != NONE {
                     let height = heights.of_link(ends, distance);
                     regions.connect([a, b], Border { height, ..Border::default() });
@@ -79,7 +88,7 @@ impl Basins {
         }
         let left = regions.regions.into_iter().enumerate();
         let roots = left.filter(|(_, region)| region.points > 0.0).collect();
-        Ok(Self { of_points, count, merges, roots })
+        Ok(Self { of_points, count, merges, roots, bridges })
     }
 
     /// By point: its cluster. All are one if no contrast exceeds chance.

@@ -1,12 +1,13 @@
 //! The last word on each point's cluster: piles, clusters that are too light, and copies.
 
 use super::FEWEST;
+use super::exact::Exact;
 use super::graph::Graph;
 use super::heights::Heights;
 use super::regions::{Border, Region, Regions, count_of, ordered_bits, renumbered, survivors};
+use crate::Result;
 use crate::input::NONE;
 use crate::runtime::{Workers, memory};
-use crate::{ClusterOrder, Result};
 
 /// Clusters that are connected in the graph. Some of their numbers are not in use.
 pub(super) struct Clusters<'a> {
@@ -82,12 +83,12 @@ impl<'a> Clusters<'a> {
 /// fit finds denser than their distance to anything else, and a point that is all the data.
 pub(super) fn lone_piles(
     graph: &Graph,
-    exact: &ClusterOrder,
+    exact: &Exact,
     workers: &Workers,
 ) -> Result<Vec<(usize, f64)>> {
     let mut floors = Vec::new();
     if graph.weights.iter().any(|&weight| weight >= FEWEST as f64) {
-        floors = exact.extract().pile_floors(workers)?;
+        floors = exact.order()?.extract().pile_floors(workers)?;
     }
     let lone = |point: usize| {
         let floor = floors.get(graph.rows[point] as usize).copied().unwrap_or(0.0);

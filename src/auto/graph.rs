@@ -3,13 +3,13 @@
 //! Copies are one point here, so no number of them can crowd a list. A point *counts* if it has
 //! weight and is the first of its copies. Other points have lists, but are in none.
 
+use crate::Result;
 use crate::graph::UnionFind;
 use crate::index::{Density, Masses, Run};
 use crate::input::NONE;
 use crate::outlier::{Neighbour, Neighbours};
 use crate::runtime::{Workers, prefetch, spans};
 use crate::space::Space;
-use crate::{ClusterOrder, Result};
 
 /// The longest list. Fifteen neighbours measure a density to within a quarter, and seldom reach
 /// across the gap between two curves. Twelve and twenty did about as well in `benches/quality.py`.
@@ -50,8 +50,6 @@ pub(super) struct Graph<'a> {
     pub rows: &'a [u32],
     /// By point: the first of its copies.
     pub originals: Vec<u32>,
-    /// By point: its link in a spanning tree of the exact fit, which leads to [`NONE`] from a root.
-    spanning: Vec<Link>,
     /// Whether the distances here are the square roots of the metric's.
     is_rooted: bool,
     lists: Vec<List>,
@@ -62,18 +60,18 @@ pub(super) struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    /// `exact` is an exact order of the space, which tells the copies. Lists are no longer than
+    /// `first_copies` is by row, and empty if no point repeats another. Lists are no longer than
     /// `most`, nor than the square root of the number of points, so that they stay local.
     pub fn new(
         space: &'a Space,
-        exact: &ClusterOrder,
+        first_copies: &[u32],
         most: usize,
         stored_limit: usize,
         workers: &Workers,
     ) -> Result<Self> {
         let (rows, len) = (space.groups.first_rows, space.groups.first_rows.len());
         let originals = workers.tabulate(len, |point| {
-            let first = exact.first_copies.get(rows[point] as usize);
+            let first = first_copies.get(rows[point] as usize);
             first.map_or(point as u32, |&row| space.groups.points[row as usize])
         })?;
         let mut weights = workers.tabulate(len, |_| 0.0)?;
@@ -107,13 +105,6 @@ impl<'a> Graph<'a> {
                 Ok(())
             })?;
         }
-        let spanning = workers.tabulate(len, |point| {
-            let row = rows[point] as usize;
-            let to = space.groups.points.get(exact.predecessor[row] as usize).copied();
-            let level = exact.reachability[row];
-            let distance = if is_rooted { level.sqrt() } else { level };
-            Link { to: to.unwrap_or(NONE), is_mutual: false, distance }
-        })?;
         let (mutual, incoming) = reverse(&lists, workers)?;
         Ok(Self {
             neighbours,
@@ -121,7 +112,6 @@ impl<'a> Graph<'a> {
             counted,
             rows,
             originals,
-            spanning,
             is_rooted,
             lists,
             mutual,
@@ -180,10 +170,9 @@ impl<'a> Graph<'a> {
         if self.is_rooted { distance * distance } else { distance }
     }
 
-    /// Pairs of points with their distances, which also join what the lists leave apart.
-    pub fn spanning(&self) -> impl Iterator<Item = ([usize; 2], f64)> + Clone {
-        let links = self.spanning.iter().enumerate().filter(|(_, link)| link.to != NONE);
-        links.map(|(point, link)| ([point, link.to as usize], link.distance))
+    /// The inverse of [`Self::in_metric`].
+    pub fn in_graph(&self, distance: f64) -> f64 {
+        if self.is_rooted { distance.sqrt() } else { distance }
     }
 
     /// Splits each part into the pieces that its own links hold together. Returns each point's
@@ -207,20 +196,28 @@ impl<'a> Graph<'a> {
 impl List {
     /// The `most` nearest of `others`. Of equally near ones, the earlier is kept.
     #[inline(always)]
-    fn of_nearest<'n>(others: impl Iterator<Item = &'n Neighbour>, most: usize) -> Self {
+    fn of_nearest<'n>(mut others: impl Iterator<Item = &'n Neighbour>, most: usize) -> Self {
         let (mut points, mut distances) = ([NONE; MOST_NEIGHBOURS], [0.0; MOST_NEIGHBOURS]);
-        let mut len = 0;
-        for &Neighbour { distance, point } in others {
-            if len == most && distance >= distances[len - 1] {
-                continue;
-            }
-            len = most.min(len + 1);
-            let mut at = len - 1;
-            while at > 0 && distances[at - 1] > distance {
-                (points[at], distances[at]) = (points[at - 1], distances[at - 1]);
-                at -= 1;
+        let mut found = [Neighbour { distance: 0.0, point: NONE }; MOST_NEIGHBOURS];
+        let len = found[..most].iter_mut().zip(&mut others).map(|(slot, &at)| *slot = at).count();
+        // Counting the nearer ones takes no branch, and so is quicker than a sort.
+        let mut keys = [f64::INFINITY; MOST_NEIGHBOURS + 1];
+        keys.iter_mut().zip(&found[..len]).for_each(|(key, at)| *key = at.distance);
+        for &Neighbour { distance, point } in &found[..len] {
+            let mut at = keys.iter().filter(|&&key| key < distance).count();
+            while points[at] != NONE {
+                at += 1;
             }
             (points[at], distances[at]) = (point, distance);
+        }
+        // There are more only where some tie with the last.
+        for &Neighbour { distance, point } in others {
+            let at = distances[..len].partition_point(|&nearer| nearer <= distance);
+            if at < len {
+                points.copy_within(at..len - 1, at + 1);
+                distances.copy_within(at..len - 1, at + 1);
+                (points[at], distances[at]) = (point, distance);
+            }
         }
         Self { points, len: len as u32, distances }
     }

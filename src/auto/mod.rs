@@ -1,20 +1,21 @@
 //! OPTICS that chooses its own smoothing, distances and clusters.
 //!
-//! 1. An exact fit finds the copies and the piles, and a spanning tree.
-//! 2. [`graph`] links each distinct point to its nearest few, and [`heights`] smooths their density.
-//! 3. [`basins`] finds the valleys that chance does not explain. In many dimensions,
+//! 1. [`graph`] links each distinct point to its nearest few, and [`heights`] smooths their density.
+//! 2. [`basins`] finds the valleys that chance does not explain. In many dimensions,
 //!    [`communities`] divides the graph instead.
-//! 4. [`noise`] takes out an even background and stragglers.
-//! 5. [`clusters`] deals with piles, copies and clusters that are too light.
-//! 6. [`walls`] walks the graph so that each cluster is one valley of the plot.
+//! 3. [`noise`] takes out an even background and stragglers.
+//! 4. [`clusters`] deals with piles, copies and clusters that are too light.
+//! 5. [`walls`] walks the graph so that each cluster is one valley of the plot.
 //!
-//! It reads distances only, and nothing in it is random. It costs two neighbour searches, and
-//! beyond them time and memory that are close to linear. Constants without a derivation were chosen
-//! on the tuning sets of `benches/quality.py`, from the middle of a range that scored alike.
+//! It reads distances only, and nothing in it is random. It costs one neighbour search, and beyond
+//! that time and memory that are close to linear. It adds an [`exact`] fit where it must join parts
+//! of the graph, judge piles, or find copies in given distances. Constants without a derivation were
+//! chosen on the tuning sets of `benches/quality.py`, from a range that scored alike.
 
 mod basins;
 mod clusters;
 mod communities;
+mod exact;
 mod graph;
 mod heights;
 mod noise;
@@ -29,6 +30,7 @@ use crate::space::Space;
 use crate::{ClusterOrder, Clustering, Data, Optics, Result, Runtime, Valley};
 use basins::Basins;
 use clusters::{Clusters, lone_piles};
+use exact::Exact;
 use graph::{Graph, MOST_NEIGHBOURS};
 use heights::Heights;
 use walls::Walls;
@@ -120,15 +122,17 @@ impl AutoOptics<'_> {
         total: usize,
         workers: &Workers,
     ) -> Result<AutoFit> {
-        let exact = optics.order(space, total.min(FEWEST), workers)?;
+        let exact =
+            Exact::new(Optics { min_samples: total.min(FEWEST), ..*optics }, space, workers);
         let most = self
             .min_cluster_size
             .map_or(MOST_NEIGHBOURS, |size| size.saturating_sub(1).clamp(FEWEST, MOST_NEIGHBOURS));
-        let graph = Graph::new(space, &exact, most, optics.stored_limit(space), workers)?;
+        let graph =
+            Graph::new(space, exact.first_copies()?, most, optics.stored_limit(space), workers)?;
 
         workers.begin("clusters", 0);
         let heights = Heights::new(&graph, workers)?;
-        let basins = Basins::new(&graph, &heights, workers)?;
+        let basins = Basins::new(&graph, &heights, &exact, workers)?;
         let (mut draft, mut regions) = (basins.clusters(workers)?, basins.plain_regions(workers)?);
         let has_background =
             noise::remove_background(&graph, &heights, &regions, &mut draft, workers)?;
@@ -159,13 +163,15 @@ impl AutoOptics<'_> {
                 let point = space.groups.points[valley.row] as usize;
                 piles.binary_search_by_key(&point, |pile| pile.0).is_ok()
             };
-            valleys.extend(exact.extract().valleys_on(workers)?.into_iter().filter(is_lone));
+            valleys
+                .extend(exact.order()?.extract().valleys_on(workers)?.into_iter().filter(is_lone));
         }
 
-        let walls = Walls::new(&graph, &heights, &clusters, parts.as_deref(), workers)?;
+        let walls =
+            Walls::new(&graph, &heights, &clusters, parts.as_deref(), &basins.bridges, workers)?;
         let (order, clustering) = walls.order(&space.groups, workers)?;
         let mut order = order.of_fit(total.min(graph.neighbours.max(1) + 1), self.sample_weight);
-        order.first_copies = first_visited(&exact.first_copies, &order.ordering, workers)?;
+        exact.mark_copies(&mut order)?;
         Ok(AutoFit {
             order,
             clustering,
@@ -176,13 +182,4 @@ impl AutoOptics<'_> {
             has_background,
         })
     }
-}
-
-/// [`ClusterOrder::first_copies`] for `ordering`, given those for another ordering.
-fn first_visited(first_copies: &[u32], ordering: &[usize], workers: &Workers) -> Result<Vec<u32>> {
-    let mut firsts = workers.tabulate(first_copies.len(), |_| NONE)?;
-    if !firsts.is_empty() {
-        ordering.iter().rev().for_each(|&row| firsts[first_copies[row] as usize] = row as u32);
-    }
-    workers.tabulate(first_copies.len(), |row| firsts[first_copies[row] as usize])
 }

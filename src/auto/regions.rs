@@ -119,15 +119,20 @@ impl<'a> Regions<'a> {
         for found in found {
             workers.advance(0)?;
             memory::expect(found.len(), 8 * size_of::<Border>())?;
-            found.into_iter().for_each(|(pair, border)| regions.connect(pair, border));
+            for (pair, border) in found {
+                regions.connect(pair, border);
+            }
         }
         Ok(regions)
     }
 
-    /// Adds to the border of two different regions.
-    pub fn connect(&mut self, [a, b]: [u32; 2], border: Border) {
-        self.borders[a as usize].entry(b).or_default().add(border);
-        self.borders[b as usize].entry(a).or_default().add(border);
+    /// Adds to the border of two different regions, and returns all of it.
+    pub fn connect(&mut self, [a, b]: [u32; 2], border: Border) -> Border {
+        let whole = self.borders[a as usize].entry(b).or_default();
+        whole.add(border);
+        let whole = *whole;
+        self.borders[b as usize].insert(a, whole);
+        whole
     }
 
     /// How many times fewer list entries join two regions than would in a random graph.
@@ -140,61 +145,85 @@ impl<'a> Regions<'a> {
 
     /// Merges neighbours, cheapest first, until no pair has a finite `cost`.
     ///
-    /// A pair is priced again when its border changes, and when its turn comes. So a cost that
-    /// falls only because one of the regions has grown elsewhere takes effect late.
+    /// A round prices all pairs, and queues only the cheapest quarter, as most others would be gone
+    /// before their turn. Within a round, a pair is priced again when its border changes, and when
+    /// its turn comes. So a cost that falls because a region has grown elsewhere takes effect late.
     pub fn merge(
         &mut self,
-        cost: impl Fn([&Region; 2], &Border) -> f64,
+        cost: impl Fn([&Region; 2], &Border) -> f64 + Sync,
         workers: &Workers,
     ) -> Result<Vec<Merge>> {
         let priced = |regions: &[Region], [a, b]: [u32; 2], border: &Border| {
             let pair = [&regions[a as usize], &regions[b as usize]];
             // Equal costs are common, and the points' numbers must not decide between them.
             let rank = [cost(pair, border), -border.entries, pair[0].height + pair[1].height];
-            Reverse((rank.map(ordered_bits), [a.min(b), a.max(b)]))
+            (rank.map(ordered_bits), [a.min(b), a.max(b)])
         };
-        memory::expect(self.borders.iter().map(Map::len).sum(), 64)?;
-        let pairs = (0..).zip(&self.borders).flat_map(|(a, borders)| {
-            borders.iter().filter(move |&(&b, _)| a < b).map(move |(&b, border)| ([a, b], border))
-        });
-        let mut queue: BinaryHeap<_> =
-            pairs.map(|(pair, border)| priced(&self.regions, pair, border)).collect();
-        let (mut merges, mut turns) = (Vec::new(), 0usize);
-        while let Some(queued @ Reverse((_, [a, b]))) = queue.pop() {
-            turns += 1;
-            if turns.is_multiple_of(4096) {
-                workers.advance(0)?;
+        let mut merges = Vec::new();
+        loop {
+            memory::expect(self.borders.iter().map(Map::len).sum(), 64)?;
+            let found = workers.map(spans(self.borders.len(), TASK), |regions| {
+                let pairs = regions.flat_map(|a| {
+                    let later = self.borders[a].iter().filter(move |&(&b, _)| a < b as usize);
+                    later.map(move |(&b, border)| ([a as u32, b], border))
+                });
+                let all = pairs.map(|(pair, border)| priced(&self.regions, pair, border));
+                Ok(all
+                    .filter(|(rank, _)| rank[0] < ordered_bits(f64::INFINITY))
+                    .collect::<Vec<_>>())
+            })?;
+            let mut pairs = found.concat();
+            let quarter = pairs.len() / 4;
+            if pairs.is_empty() {
+                return Ok(merges);
             }
-            let Some(border) = self.borders[a as usize].get(&b) else { continue };
-            let current = priced(&self.regions, [a, b], border);
-            if current < queued {
-                queue.push(current);
-                continue;
-            }
-            let mut numbers = [a as usize, b as usize];
-            let cost = cost(numbers.map(|at| &self.regions[at]), border);
-            if cost == f64::INFINITY {
-                continue;
-            }
-            // The region with fewer neighbours moves, which bounds the work.
-            numbers.sort_by_key(|&at| {
-                (Reverse(self.borders[at].len()), ordered_bits(self.regions[at].height))
-            });
-            let ([kept, gone], regions) = (numbers, numbers.map(|at| self.regions[at]));
-            memory::grow(&mut merges, 1)?;
-            merges.push(Merge { numbers, regions, cost });
-            self.regions[kept].add(&regions[1], self.rows);
-            self.regions[gone] = Region::EMPTY;
-            for (other, border) in std::mem::take(&mut self.borders[gone]) {
-                self.borders[other as usize].remove(&(gone as u32));
-                if other as usize != kept {
-                    let pair = [kept as u32, other];
-                    self.connect(pair, border);
-                    queue.push(priced(&self.regions, pair, &self.borders[kept][&other]));
+            let limit = pairs.select_nth_unstable(quarter).1.0;
+            let mut queue: BinaryHeap<_> =
+                pairs.into_iter().filter(|pair| pair.0 <= limit).map(Reverse).collect();
+            while let Some(Reverse(queued @ (_, pair @ [a, b]))) = queue.pop() {
+                let Some(border) = self.borders[a as usize].get(&b) else { continue };
+                let current = priced(&self.regions, pair, border);
+                if current > queued {
+                    queue.extend((current.0 <= limit).then_some(Reverse(current)));
+                    continue;
+                }
+                let cost = cost(pair.map(|at| &self.regions[at as usize]), border);
+                memory::grow(&mut merges, 1)?;
+                merges.push(self.join(pair, cost, |regions, pair, border| {
+                    let changed = priced(regions, pair, border);
+                    queue.extend((changed.0 <= limit).then_some(Reverse(changed)));
+                }));
+                if merges.len().is_multiple_of(1024) {
+                    workers.advance(0)?;
                 }
             }
         }
-        Ok(merges)
+    }
+
+    /// Makes two regions one, and shows `on_change` each border that this changes.
+    fn join(
+        &mut self,
+        pair: [u32; 2],
+        cost: f64,
+        mut on_change: impl FnMut(&[Region], [u32; 2], &Border),
+    ) -> Merge {
+        // The region with fewer neighbours moves, which bounds the work.
+        let mut numbers = pair.map(|at| at as usize);
+        numbers.sort_by_key(|&at| {
+            (Reverse(self.borders[at].len()), ordered_bits(self.regions[at].height))
+        });
+        let ([kept, gone], regions) = (numbers, numbers.map(|at| self.regions[at]));
+        self.regions[kept].add(&regions[1], self.rows);
+        self.regions[gone] = Region::EMPTY;
+        for (other, border) in std::mem::take(&mut self.borders[gone]) {
+            self.borders[other as usize].remove(&(gone as u32));
+            if other as usize != kept {
+                let pair = [kept as u32, other];
+                let border = self.connect(pair, border);
+                on_change(&self.regions, pair, &border);
+            }
+        }
+        Merge { numbers, regions, cost }
     }
 }
 

@@ -32,8 +32,8 @@ pub(super) struct Walls<'a> {
     parts: Option<(&'a [u32], Regions<'a>)>,
     /// No wall between clusters is measured from less than this level.
     base: f64,
-    /// By point: the links of the spanning tree that the graph may lack.
-    spanning: Run<Link>,
+    /// By point: the links that join what the graph leaves apart.
+    bridges: Run<Link>,
 }
 
 impl<'a> Walls<'a> {
@@ -43,22 +43,18 @@ impl<'a> Walls<'a> {
         heights: &Heights,
         clusters: &'a Clusters,
         parts: Option<&'a [u32]>,
+        bridges: &[([usize; 2], f64)],
         workers: &Workers,
     ) -> Result<Self> {
-        let is_inside = |ends: [usize; 2]| {
-            let [a, b] = ends.map(|end| clusters.of_points[end]);
-            a == b && a != NONE && ends.iter().all(|&end| graph.counts(end))
-        };
-        let outside = graph.spanning().filter(|&(ends, _)| !is_inside(ends));
-        let both_ways = outside.flat_map(|([a, b], distance)| {
+        let both_ways = bridges.iter().flat_map(|&([a, b], distance)| {
             [(a, b), (b, a)]
                 .map(|(from, to)| (from, Link { to: to as u32, is_mutual: false, distance }))
         });
-        let spanning = Run::grouped(graph.len(), both_ways)?;
+        let bridges = Run::grouped(graph.len(), both_ways)?;
         // Between communities only the links tell who is near, so all walls start from one level.
         let base = parts.map_or(0.0, |_| clusters.levels.iter().copied().fold(0.0, f64::max));
         let regions = parts.map(|at| Regions::new(graph, heights, (at, count_of(at)), workers));
-        Ok(Self { graph, clusters, parts: parts.zip(regions.transpose()?), base, spanning })
+        Ok(Self { graph, clusters, parts: parts.zip(regions.transpose()?), base, bridges })
     }
 
     /// The length of a link, in the metric's unit.
@@ -149,7 +145,7 @@ impl Offers for &Walls<'_> {
         let offer = |link: Link| (link.to, self.length(point, link).max(core_distance));
         seeds.sift(graph.list(point).map(offer));
         seeds.sift(graph.incoming(point).iter().copied().map(offer));
-        seeds.sift(self.spanning.list(point).iter().copied().map(offer));
+        seeds.sift(self.bridges.list(point).iter().copied().map(offer));
         seeds.offer_sifted(|seed| graph.prefetch(seed as usize));
         Ok(core_distance)
     }
