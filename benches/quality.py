@@ -32,10 +32,10 @@ def optics(X, metric):
     return OPTICS(metric=metric).fit(X).labels_
 
 
-def hdbscan(X, metric, size=5):
+def hdbscan(X, metric, size=5, min_samples=None):
     from hdbscan import HDBSCAN
 
-    return HDBSCAN(size if size > 1 else max(5, int(size * len(X)))).fit(X).labels_
+    return HDBSCAN(size if size > 1 else max(5, int(size * len(X))), min_samples).fit(X).labels_
 
 
 def our_hdbscan(X, metric):
@@ -66,7 +66,7 @@ ON_POINTS = {
     "AutoOPTICS": auto_optics,
     "OPTICS": optics,
     "hdbscan": hdbscan,
-    "hdbscan, clusters of 2 %": partial(hdbscan, size=0.02),
+    "hdbscan, clusters of 2 %": partial(hdbscan, size=0.02, min_samples=5),
     "fast-plscan": plscan,
 }
 ON_WIDE = {

@@ -125,6 +125,14 @@ def test_clumps_in_a_field(options):
     assert np.mean(model.labels_[truth >= 0] >= 0) > 0.95
 
 
+def test_a_faint_clump_does_not_keep_the_field_around_it():
+    for seed in range(4):
+        rng, sizes = np.random.default_rng(seed), np.arange(40, 100, 5)
+        centres = np.mgrid[0.15:0.85:4j, 0.2:0.8:3j].reshape(2, -1).T.repeat(sizes, axis=0)
+        X = np.vstack([rng.random((20_000, 2)), rng.normal(centres, 0.009)])
+        assert np.mean(labels(X)[:20_000] == -1) > 0.97
+
+
 CASES = {
     "plane": (overlapping()[0], "euclidean"),
     "wide": (DIGITS + np.random.default_rng(0).normal(0, 0.01, DIGITS.shape), "cosine"),

@@ -15,6 +15,10 @@ const HALF_WIDTH: usize = 2;
 /// not go so far among millions of points.
 const STANDS_OUT: usize = 6;
 
+/// A region that its contrast has set apart already needs only this many, which is about as far as
+/// chance goes in a region of thousands of points.
+const SUNK: f64 = 4.5;
+
 /// A cluster ends this many errors below a background, where the background has fallen into specks.
 const SHORE: f64 = 3.0;
 
@@ -45,17 +49,20 @@ pub(super) fn remove_background(
 ) -> Result<bool> {
     let of_regions = bottoms(regions, heights)?;
     let Some(middle) = background(regions, &of_regions, heights)? else { return Ok(false) };
-    let [deep, shore] = [STANDS_OUT as f64, SHORE].map(|errors| middle - errors * heights.error);
+    let [deep, sunk, shore] =
+        [STANDS_OUT as f64, SUNK, SHORE].map(|errors| middle - errors * heights.error);
     // A region that is itself no denser than the background is left whole.
-    let stands_out =
-        |point: usize| of_regions.get(regions[point] as usize).is_some_and(|&at| at < deep);
+    let bottom = |point: usize| of_regions.get(regions[point] as usize).copied();
+    let stands_out = |point: usize| bottom(point).is_some_and(|at| at < sunk);
     let dry = workers.tabulate(graph.len(), |point| {
         if stands_out(point) && heights.of_points[point] >= shore { NONE } else { clusters[point] }
     })?;
     let (pieces, _) = graph.pieces(&dry, workers)?;
     let of_pieces = bottoms(&pieces, heights)?;
     *clusters = workers.tabulate(graph.len(), |point| {
-        let is_shallow = of_pieces.get(pieces[point] as usize).is_some_and(|&at| at >= deep);
+        let is_shallow = of_pieces
+            .get(pieces[point] as usize)
+            .is_some_and(|&at| at >= deep && Some(at) != bottom(point));
         if is_shallow && stands_out(point) { NONE } else { pieces[point] }
     })?;
     Ok(true)
