@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv. Python 3.11 or later and Rust are all that it assumes.
+# Each target sets up what it needs in .venv. Python and Rust are all that it assumes.
 
 PYTHON ?= python3
 BIN := .venv/bin

@@ -1,7 +1,8 @@
 //! What can be clustered.
 
 use crate::error::ensure;
-use crate::{BooleanMetric, Dense, DistanceFunction, Metric, Result, Sparse};
+use crate::points::Points;
+use crate::{BooleanMetric, Dense, DistanceFunction, Metric, Result, RowStore, Sparse};
 
 /// Rows, and the way to their distances.
 ///
@@ -12,6 +13,9 @@ use crate::{BooleanMetric, Dense, DistanceFunction, Metric, Result, Sparse};
 pub enum Data<'a> {
     /// Dense features, which must be finite.
     Dense(Dense<'a>, &'a Metric),
+    /// Dense features of another type than `f64`, or in a store of the caller's. They are widened
+    /// as they are read, so the result is that of [`Self::Dense`], with no copy of wide rows.
+    Stored(&'a dyn RowStore, &'a Metric),
     /// Sparse features, which must be finite. The result is that of the dense form.
     Sparse(Sparse<'a>, &'a Metric),
     /// Dense boolean features, a byte each. Any byte but zero counts as true.
@@ -39,6 +43,7 @@ impl Data<'_> {
         match self {
             Self::Dense(matrix, _) | Self::Matrix(matrix) => matrix.rows(),
             Self::Sparse(matrix, _) | Self::Graph(matrix) => matrix.rows(),
+            Self::Stored(store, _) => store.rows(),
             Self::Flags(matrix, _) => matrix.rows(),
             Self::Matrix32(matrix) => matrix.rows(),
             Self::Function(function) => function.rows(),
@@ -50,7 +55,29 @@ impl Data<'_> {
         match self {
             Self::Dense(matrix, _) => Some(matrix.columns()),
             Self::Sparse(matrix, _) => Some(matrix.columns()),
+            Self::Stored(store, _) => Some(store.columns()),
             Self::Flags(matrix, _) => Some(matrix.columns()),
+            Self::Matrix(_) | Self::Matrix32(_) | Self::Graph(_) | Self::Function(_) => None,
+        }
+    }
+
+    /// The rows, if they are dense features.
+    pub(crate) fn points(&self) -> Option<Points<'_>> {
+        match self {
+            &Self::Dense(rows, _) => Some(rows.into()),
+            &Self::Stored(store, _) => Some(Points::stored(store)),
+            Self::Flags(rows, _) => Some(Points::stored(rows)),
+            _ => None,
+        }
+    }
+
+    /// The metric, if the rows are features.
+    pub(crate) fn metric(&self) -> Option<Metric> {
+        match *self {
+            Self::Dense(_, metric) | Self::Stored(_, metric) | Self::Sparse(_, metric) => {
+                Some(metric.clone())
+            }
+            Self::Flags(_, metric) => Some(Metric::Boolean(metric)),
             _ => None,
         }
     }
@@ -60,6 +87,7 @@ impl Data<'_> {
         match self {
             Self::Dense(matrix, _) | Self::Matrix(matrix) => matrix.values().len(),
             Self::Sparse(matrix, _) | Self::Graph(matrix) => matrix.values().len(),
+            Self::Stored(store, _) => store.rows().saturating_mul(store.columns()),
             Self::Flags(matrix, _) => matrix.values().len(),
             Self::Matrix32(matrix) => matrix.values().len(),
             // The function is called on the caller's thread only.

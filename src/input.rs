@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::error::ensure;
+use crate::points::Points;
 use crate::runtime::{Workers, memory, spans};
 
 /// The most rows that any computation takes. Rows are numbered in 32 bits to save memory.
@@ -56,26 +57,6 @@ impl<'a, T> Dense<'a, T> {
 
     pub(crate) fn values(&self) -> &'a [T] {
         self.values
-    }
-
-    /// The given rows, one after another.
-    pub(crate) fn gather(&self, rows: &[u32], workers: &Workers) -> Result<Vec<T>>
-    where
-        T: Copy + bytemuck::Zeroable + Send + Sync,
-    {
-        memory::expect(rows.len() * self.columns, size_of::<T>())?;
-        let mut values = bytemuck::zeroed_vec(rows.len() * self.columns);
-        let size = (1usize << 16).div_ceil(self.columns);
-        workers.map(
-            values.chunks_mut(size * self.columns).zip(rows.chunks(size)),
-            |(values, rows)| {
-                for (values, &row) in values.chunks_exact_mut(self.columns).zip(rows) {
-                    values.copy_from_slice(self.row(row as usize));
-                }
-                Ok(())
-            },
-        )?;
-        Ok(values)
     }
 }
 
@@ -167,7 +148,7 @@ impl OwnedSparse {
         stage: &'static str,
         rows: usize,
         count: impl Fn(usize) -> usize + Sync,
-        fill: impl Fn(usize, &mut [u32], &mut [f64]) + Sync,
+        fill: impl Fn(usize, &mut [u32], &mut [f64]) -> Result<()> + Sync,
         workers: &Workers,
     ) -> Result<Self> {
         let mut offsets = workers.tabulate(rows + 1, |row| row.checked_sub(1).map_or(0, &count))?;
@@ -184,7 +165,7 @@ impl OwnedSparse {
             for row in span.clone() {
                 let part =
                     offsets[row] - offsets[span.start]..offsets[row + 1] - offsets[span.start];
-                fill(row, &mut indices[part.clone()], &mut values[part]);
+                fill(row, &mut indices[part.clone()], &mut values[part])?;
             }
             workers.advance(span.len())
         })?;
@@ -192,13 +173,15 @@ impl OwnedSparse {
     }
 
     /// The values that are not zero, unless there are more than `most`.
-    pub fn of_dense(matrix: Dense, most: usize, workers: &Workers) -> Result<Option<Self>> {
+    pub fn of_dense(matrix: Points, most: usize, workers: &Workers) -> Result<Option<Self>> {
         let (mut offsets, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
+        let mut buffer = Vec::new();
         for row in 0..matrix.rows() {
+            let row = matrix.span(row..row + 1, &mut buffer)?;
             memory::grow(&mut offsets, 1)?;
             memory::grow(&mut indices, matrix.columns())?;
             memory::grow(&mut values, matrix.columns())?;
-            for (column, &value) in (0..).zip(matrix.row(row)).filter(|&(_, &value)| value != 0.0) {
+            for (column, &value) in (0..).zip(row).filter(|&(_, &value)| value != 0.0) {
                 indices.push(column);
                 values.push(value);
             }
@@ -211,14 +194,15 @@ impl OwnedSparse {
         Ok(Some(Self { offsets, indices, values, columns: matrix.columns() }))
     }
 
+    /// A copy of the pattern of `matrix`, with these values.
+    pub fn like(matrix: Sparse, values: Vec<f64>) -> Result<Self> {
+        memory::expect(values.len() + 2 * matrix.rows(), size_of::<u32>())?;
+        let Sparse { offsets, indices, columns, .. } = matrix;
+        Ok(Self { offsets: offsets.into(), indices: indices.into(), values, columns })
+    }
+
     pub fn view(&self) -> Sparse<'_> {
         let Self { offsets, indices, values, columns } = self;
         Sparse { offsets, indices, values, columns: *columns }
-    }
-}
-
-impl From<Sparse<'_>> for OwnedSparse {
-    fn from(Sparse { offsets, indices, values, columns }: Sparse) -> Self {
-        Self { offsets: offsets.into(), indices: indices.into(), values: values.into(), columns }
     }
 }

@@ -31,6 +31,7 @@ mod metric;
 mod optics;
 mod ordering;
 mod outlier;
+mod points;
 mod predict;
 #[cfg(feature = "python")]
 mod python;
@@ -49,6 +50,7 @@ pub use metric::{BooleanMetric, Metric};
 pub use optics::Optics;
 pub use ordering::ClusterOrder;
 pub use outlier::OutlierFactor;
+pub use points::RowStore;
 pub use predict::{Prediction, Predictor};
 pub use runtime::{Instructions, Progress, Runtime};
 pub use space::SearchMethod;

@@ -1,11 +1,12 @@
 //! The entry point: parameters, and the choice of a route to the one result.
 
 use crate::error::ensure;
-use crate::graph::{Graph, Serves};
-use crate::index::{Budget, Density, Masses};
-use crate::ordering::{RowOffers, TreeOffers, copies_in_graph, walk, walk_edges};
+use crate::graph::{Graph, Serves, SharedEdges};
+use crate::index::{Density, Masses};
+use crate::metric::scale::Scale;
+use crate::ordering::{walk, walk_edges};
 use crate::runtime::Workers;
-use crate::space::{Plan, Search, SearchMethod, Space};
+use crate::space::{Plan, SearchMethod, Space, View};
 use crate::{ClusterOrder, Data, Result, Runtime};
 
 /// The parameters of an OPTICS fit.
@@ -37,11 +38,6 @@ pub struct Optics<'a> {
     pub runtime: Runtime<'a>,
 }
 
-// Storing neighbours is faster (the `min_samples` group of `cargo bench`), so only memory sets these:
-// half a kilobyte a point, or 64 MB in all.
-const STORED_NEIGHBOURS: usize = 128;
-const ALWAYS_STORED: usize = 1 << 24;
-
 /// Lists of half this length settle so little of the spanning tree that the graph for this
 /// `min_samples`, which serves too, is a third quicker (the `min_samples` group of `make bench`).
 const SHORTEST_LISTS: usize = 4;
@@ -69,114 +65,107 @@ impl Optics<'_> {
         })
     }
 
+    /// Indexes `data`, and hands it to `work`. That `is_one_walk` if it is this fit and nothing else.
     pub(crate) fn with_space<T>(
         &self,
         data: Data,
         is_one_walk: bool,
-        work: &mut dyn FnMut(&Space, &Workers) -> Result<T>,
+        work: &mut dyn FnMut(&View, &Workers) -> Result<T>,
     ) -> Result<T> {
-        ensure!(
-            self.max_eps >= 0.0,
-            "max_eps must not be negative or NaN, but is {}",
-            self.max_eps
-        );
-        let rows = data.rows();
-        let masses = &Masses::of_rows(self.sample_weight, rows)?;
-        masses.check(self.min_samples)?;
+        self.keeping_space(data, is_one_walk, work).map(|(result, _)| result)
+    }
+
+    /// [`Self::with_space`], which returns the space too, for later questions.
+    pub(crate) fn keeping_space<T>(
+        &self,
+        data: Data,
+        is_one_walk: bool,
+        work: &mut dyn FnMut(&View, &Workers) -> Result<T>,
+    ) -> Result<(T, Space)> {
         self.runtime.run(data.size(), |workers| {
-            let plan = Plan {
-                min_samples: self.min_samples,
-                max_eps: self.max_eps,
-                masses,
-                method: self.search,
-                is_one_walk,
+            let space = self.open(data, true, workers)?;
+            let result = work(
+                &space.over(Some(&data), is_one_walk.then_some(self.min_samples), workers)?,
                 workers,
-            };
-            plan.open(data, &mut |space| work(space, workers))
+            )?;
+            Ok((result, space))
         })
+    }
+
+    pub(crate) fn open(&self, data: Data, may_pack: bool, workers: &Workers) -> Result<Space> {
+        let Self { min_samples, max_eps, search: method, .. } = *self;
+        ensure!(max_eps >= 0.0, "max_eps must not be negative or NaN, but is {max_eps}");
+        let masses = &Masses::of_rows(self.sample_weight, data.rows())?;
+        masses.check(min_samples)?;
+        Plan { min_samples, max_eps, masses, method, may_pack, workers }.open(data)
     }
 
     pub(crate) fn order(
         &self,
-        space: &Space,
+        space: &View,
         min_samples: usize,
         workers: &Workers,
     ) -> Result<ClusterOrder> {
-        Ok(self.walk(space, min_samples, workers)?.of_fit(min_samples, self.sample_weight))
-    }
-
-    fn walk(&self, space: &Space, min_samples: usize, workers: &Workers) -> Result<ClusterOrder> {
         let density = Density::new(min_samples, self.max_eps, &space.masses, space.scale);
-        let (groups, len) = (&space.groups, space.groups.first_rows.len());
-        if matches!(space.search, Search::Tree(_))
+        if space.search.is_quick()
             && min_samples.max(density.typical_size) <= SHORTEST_LISTS / 2
             && space.masses.check(SHORTEST_LISTS).is_ok()
             && let Some(edges) = self.shared_edges(space, SHORTEST_LISTS, workers)?
         {
-            return edges.walk(space, min_samples, workers);
+            return self.order_along(&edges, space, min_samples, workers);
         }
-        if let Some(graph) = self.graph(space, &density, Serves::ItsMinSamples, workers)? {
-            return walk(graph, groups, workers);
-        }
-        match space.search {
-            Search::Tree(tree) => walk(
-                TreeOffers::new(tree, &tree.core_keys(&density, workers)?, density, workers)?,
-                groups,
-                workers,
-            ),
-            Search::Scan(scan) => walk(
-                &mut RowOffers::new(&*scan.filter.to_rows(workers)?, len, density, workers)?,
-                groups,
-                workers,
-            ),
-            Search::Rows(rows) => {
-                let mut offers = RowOffers::new(rows, len, density, workers)?;
-                let mut order = walk(&mut offers, groups, workers)?;
-                if let Some(copies) = offers.copies {
-                    order.first_copies = copies.finish(&order.core_distances);
-                }
-                Ok(order)
-            }
-            Search::Edges(edges) => {
-                let mut order = walk_edges(edges, &density, groups, workers)?;
-                order.first_copies = copies_in_graph(edges, &order)?;
-                Ok(order)
-            }
-        }
+        let order = match self.graph(space, &density, Serves::ItsMinSamples, workers)? {
+            Some(graph) => walk(graph, &space.groups, workers)?,
+            None => space.search.walk(&density, None, &space.groups, workers)?,
+        };
+        Ok(order.of_fit(min_samples, self.sample_weight))
     }
 
     /// The most neighbours that may be stored in all.
-    pub(crate) fn stored_limit(&self, space: &Space) -> usize {
-        let len = space.groups.first_rows.len();
-        // Finding neighbours during the walk takes twice as long in the plane, and far longer in many dimensions.
-        let always = match space.search {
-            Search::Tree(tree) if tree.blocks.columns > 3 => 4 * ALWAYS_STORED,
-            _ => ALWAYS_STORED,
-        };
-        self.stored_neighbours
-            .map_or((STORED_NEIGHBOURS * len).max(always), |each| each.saturating_mul(len))
+    pub(crate) fn stored_limit(&self, space: &View, density: &Density) -> usize {
+        let given = self.stored_neighbours.map(|each| each.saturating_mul(space.len()));
+        given.unwrap_or_else(|| space.search.stored_limit(density.typical_size))
     }
 
     /// The sparse graph, if the space has an index and the graph fits in linear memory.
-    pub(crate) fn graph(
+    fn graph(
         &self,
-        space: &Space,
+        space: &View,
         density: &Density,
         serves: Serves,
         workers: &Workers,
     ) -> Result<Option<Graph>> {
-        let Some(index) = space.search.index() else { return Ok(None) };
-        let (len, limit) = (index.rows().len(), self.stored_limit(space));
+        let limit = self.stored_limit(space, density);
         // A finite radius may leave the lists far shorter than `min_samples`, so they are tried.
-        if self.max_eps == f64::INFINITY && density.typical_size.saturating_mul(len) > limit {
+        if self.max_eps == f64::INFINITY && density.typical_size.saturating_mul(space.len()) > limit
+        {
             return Ok(None);
         }
-        let budget = Budget::new(limit);
-        match index.neighbourhoods(density, &budget, workers)? {
-            Some(neighbourhoods) => {
-                Graph::new(index, neighbourhoods, density, serves, &budget, workers)
-            }
-            None => Ok(None),
-        }
+        space.search.graph(density, serves, limit, workers)
+    }
+
+    /// The edges that serve `largest` and every smaller value, if a graph can be stored.
+    pub(crate) fn shared_edges(
+        &self,
+        space: &View,
+        largest: usize,
+        workers: &Workers,
+    ) -> Result<Option<SharedEdges>> {
+        let density = Density::new(largest, self.max_eps, &space.masses, space.scale);
+        let graph = self.graph(space, &density, Serves::SmallerOnesToo, workers)?;
+        let both = graph.zip(space.search.index());
+        both.map(|(graph, index)| SharedEdges::new(&graph, index, space.scale, workers)).transpose()
+    }
+
+    pub(crate) fn order_along(
+        &self,
+        edges: &SharedEdges,
+        space: &Space,
+        min_samples: usize,
+        workers: &Workers,
+    ) -> Result<ClusterOrder> {
+        let density = Density::new(min_samples, f64::INFINITY, &space.masses, Scale::OF_LEVELS);
+        let order = walk_edges(edges.0.view(), &density, &space.groups, workers)?;
+        Ok(order.of_fit(min_samples, self.sample_weight))
     }
 }

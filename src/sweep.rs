@@ -1,16 +1,7 @@
 //! Orderings for several `min_samples` from one neighbour search.
-//!
-//! The graph for one value serves every smaller one. Neighbourhoods only shrink, and an edge that
-//! is longer than both ends' larger core distances, and lightest across a cut for the smaller ones,
-//! is lightest across it for the larger ones too.
 
-use crate::graph::Serves;
-use crate::index::Density;
-use crate::input::OwnedSparse;
-use crate::metric::scale::Scale;
-use crate::ordering::walk_edges;
 use crate::runtime::{Workers, memory};
-use crate::space::{Search, Space};
+use crate::space::View;
 use crate::{ClusterOrder, Data, Optics, Result};
 
 /// In a tree, a new search is faster than a walk over a graph made for this many times as many.
@@ -61,16 +52,14 @@ impl Optics<'_> {
     /// `values` is strictly descending.
     fn descend(
         &self,
-        space: &Space,
+        space: &View,
         mut values: &[usize],
         workers: &Workers,
     ) -> Result<Vec<Option<ClusterOrder>>> {
         let mut orders = Vec::new();
         while let [largest, ..] = *values {
-            let shares = |&value: &usize| match space.search {
-                Search::Tree(_) => value * TREE_SHARING >= largest,
-                _ => true,
-            };
+            let shares =
+                |&value: &usize| !space.search.is_quick() || value * TREE_SHARING >= largest;
             let sharers = values.partition_point(shares);
             let shared =
                 if sharers > 1 { self.shared_edges(space, largest, workers)? } else { None };
@@ -80,8 +69,7 @@ impl Optics<'_> {
                 continue;
             };
             let walk = |value, workers: &Workers| {
-                let order = edges.walk(space, value, workers)?;
-                Ok(Some(order.of_fit(value, self.sample_weight)))
+                self.order_along(&edges, space, value, workers).map(Some)
             };
             // Walks are serial, so they run side by side, and one left over has the threads to itself.
             let together = if sharers % workers.threads() == 1 { sharers - 1 } else { sharers };
@@ -97,46 +85,5 @@ impl Optics<'_> {
             values = &values[sharers..];
         }
         Ok(orders)
-    }
-
-    /// The edges that serve `largest` and every smaller value, if a graph can be stored.
-    pub(crate) fn shared_edges(
-        &self,
-        space: &Space,
-        largest: usize,
-        workers: &Workers,
-    ) -> Result<Option<SharedEdges>> {
-        let density = Density::new(largest, self.max_eps, &space.masses, space.scale);
-        let graph = self.graph(space, &density, Serves::SmallerOnesToo, workers)?;
-        let Some((graph, index)) = graph.zip(space.search.index()) else { return Ok(None) };
-        let levels = OwnedSparse::square(
-            "graph",
-            index.rows().len(),
-            |point| graph.edges(point).neighbours.len() + graph.edges(point).long().len(),
-            |point, targets, keys| {
-                let edges = graph.edges(point);
-                let all = edges.neighbours.iter().copied().chain(edges.long().map(|(to, _)| to));
-                targets.iter_mut().zip(all).for_each(|(slot, target)| *slot = target);
-                index.keys(point as u32, targets, keys);
-                keys.iter_mut().for_each(|key| *key = space.scale.level(*key));
-            },
-            workers,
-        )?;
-        Ok(Some(SharedEdges(levels)))
-    }
-}
-
-/// All edges of a graph, with the levels of their lengths.
-pub(crate) struct SharedEdges(OwnedSparse);
-
-impl SharedEdges {
-    pub fn walk(
-        &self,
-        space: &Space,
-        min_samples: usize,
-        workers: &Workers,
-    ) -> Result<ClusterOrder> {
-        let density = Density::new(min_samples, f64::INFINITY, &space.masses, Scale::OF_LEVELS);
-        walk_edges(self.0.view(), &density, &space.groups, workers)
     }
 }

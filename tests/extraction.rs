@@ -13,6 +13,9 @@ fn chain(levels: Vec<f64>) -> ClusterOrder {
     let len = levels.len();
     let from = |row: usize| if levels[row] < INFINITY { row as isize - 1 } else { -1 };
     ClusterOrder {
+        first_copies: Vec::new(),
+        min_samples: 2,
+        sample_weight: None,
         ordering: (0..len).collect(),
         core_distances: vec![0.0; len],
         predecessor: (0..len).map(from).collect(),
@@ -31,9 +34,9 @@ fn random_order(rng: &mut StdRng) -> ClusterOrder {
         *[0.0, INFINITY].get(rng.random_range(0..60)).unwrap_or(&base.powi(height))
     };
     let mut order = chain((0..len).map(&mut level).collect());
-    for row in 1..len {
-        if order.predecessor[row] >= 0 && rng.random_bool(0.5) {
-            order.predecessor[row] = rng.random_range(0..row) as isize;
+    for (row, predecessor) in order.predecessor.iter_mut().enumerate().skip(1) {
+        if *predecessor >= 0 && rng.random_bool(0.5) {
+            *predecessor = rng.random_range(0..row) as isize;
         }
     }
     order

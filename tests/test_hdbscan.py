@@ -40,7 +40,10 @@ def test_estimator_checks(estimator, check):
 
 
 def test_the_parameters_are_scikit_learns():
-    expected = sklearn.cluster.HDBSCAN(7, 3, 0.5).get_params() | {"prediction_data": False}
+    expected = sklearn.cluster.HDBSCAN(7, 3, 0.5).get_params() | {
+        "prediction_data": False,
+        "copy_X": True,
+    }
     assert HDBSCAN(7, 3, 0.5).get_params() == expected
 
 

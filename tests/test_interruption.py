@@ -25,7 +25,7 @@ def ctrl_c_raises():
     before = [signal.signal(number, signal.default_int_handler) for number in numbers]
     yield
     signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    list(map(signal.signal, numbers, before))
+    list(map(signal.signal, numbers, before, strict=False))
 
 
 def threads():

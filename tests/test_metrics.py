@@ -70,7 +70,12 @@ def assert_metric(X, expected, **parameters):
 @pytest.mark.parametrize("metric", NAMES)
 def test_every_name_that_scikit_learn_takes(metric):
     X = rows_for(metric)
-    assert_metric(X, their_distances(X, metric), metric=metric)
+    # Estimated spreads follow the weights, which `our_distances` puts on one row.
+    spread = {"seuclidean": {"V": X.var(axis=0, ddof=1)}, "mahalanobis": {"V": np.cov(X.T)}}
+    params = spread.get(metric)
+    assert_metric(X, their_distances(X, metric), metric=metric, metric_params=params)
+    estimated, given = (OPTICS(metric=metric, metric_params=each).fit(X) for each in (None, params))
+    assert_allclose(estimated.core_distances_, given.core_distances_, rtol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -161,16 +166,13 @@ def test_a_row_of_zeros_is_at_cosine_distance_one():
 
 @pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
 @pytest.mark.parametrize("unit", [1, 0.1])
-def test_bray_curtis_takes_one_empty_row_and_names_two(form, unit):
+def test_bray_curtis_takes_empty_rows(form, unit):
     X = word_counts(200, 60) * unit
-    X[7] = 0
+    X[[7, 90]] = 0
     distances = np.nan_to_num(cdist(X, X, "braycurtis"))
     model = OPTICS(metric="braycurtis", cluster_method="dbscan").fit(form(X))
     assert_same_order(model, walk(distances, 5))
     assert model.predict(form(X[[7, 7]])).tolist() == [0, 0]
-    X[90] = 0
-    with pytest.raises(ValueError, match=r"row (7 to row 90|90 to row 7) is undefined"):
-        OPTICS(metric="braycurtis").fit(form(X))
 
 
 @pytest.mark.parametrize("metric", ["manhattan", "chebyshev", "jaccard", "hamming", "canberra"])

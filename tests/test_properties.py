@@ -61,6 +61,7 @@ ALSO_NAMED = {
     "p": ["scale"],
     "min_cluster_size": ["min_samples"],
     "labels": ["owners"],
+    **{name: ["there are 2 nodes"] for name in ("split_levels", "stabilities", "centroids")},
     "levels": ["owners"],
     "ordering": ["no rows", "number of samples"],
     "metric": ["haversine", "square"],
@@ -282,7 +283,7 @@ def test_any_arrays_as_a_plot(data, rows):
             "impossible",
             "a range needs",
             "must come after",
-            *["no rows|values|number of samples"] * (rows < 2),
+            *["no rows|values|number of samples|core distances"] * (rows < 2),
         ):
             call()
 

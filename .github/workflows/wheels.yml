@@ -27,7 +27,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.python || '3.12' }}
+          python-version: ${{ matrix.python || '3.14' }}
       - uses: PyO3/maturin-action@v1
         with:
           target: ${{ matrix.target }}

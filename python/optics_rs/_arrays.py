@@ -1,12 +1,12 @@
 """Turns what users bring into clean arrays."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_array
+from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from ._messages import Compressed, Floats, Integers
@@ -15,11 +15,14 @@ from ._times import NOT_A_TIME, check_time_units, time_units
 # Rows and sparse columns are numbered in 32 bits.
 MOST_ROWS = 2**31 - 1
 
-# Sparse rows are made dense in batches of about this many values.
+# Rows are checked, widened or made dense in batches of about this many values.
 _BATCH = 2**20
 
+#: The types in which Rust reads dense features. Any other becomes the first.
+STORED_TYPES = [np.float64, np.float32, np.float16, np.uint8, np.int8]
+
 #: A NumPy array, or a canonical CSR array.
-Matrix: TypeAlias = Any
+type Matrix = Any
 
 
 def as_matrix(
@@ -50,6 +53,13 @@ def as_matrix(
             check_time_units(units, estimator, reset)
         X = check_array(np.where(X == NOT_A_TIME, np.nan, X), input_name=name, **options)
     return X
+
+
+def check_finite(X: Matrix, *, allow_nan: bool) -> None:
+    """It works in batches, between which Python can answer Ctrl-C."""
+    values = X.data if is_sparse(X) else X.ravel()
+    for start in range(0, len(values), _BATCH):
+        assert_all_finite(values[start : start + _BATCH], allow_nan=allow_nan, input_name="X")
 
 
 def _check_size(name: str, values: Any) -> None:
@@ -92,12 +102,17 @@ def dense(X: Matrix) -> Any:
     return X.toarray() if is_sparse(X) else X
 
 
+def widened(X: Matrix) -> Any:
+    """Dense rows in one layout, and in float64 unless they are truth values."""
+    return np.ascontiguousarray(dense(X), bool if X.dtype == bool else np.float64)
+
+
 def dense_batches(X: Matrix, rows: NDArray[Any] | None = None) -> Iterator[Any]:
-    """All rows, or the given ones, a few at a time and in one layout whatever the form of ``X``."""
+    """All rows, or the given ones, a few at a time and `widened`."""
     rows = np.arange(X.shape[0]) if rows is None else rows
     step = max(1, _BATCH // X.shape[1])
     for start in range(0, len(rows), step):
-        yield np.ascontiguousarray(dense(X[rows[start : start + step]]))
+        yield widened(X[rows[start : start + step]])
 
 
 def compressed(X: Matrix) -> Compressed:

@@ -36,6 +36,8 @@ class AutoOPTICS(Queries):
         The number of threads. None means all cores. It never changes the result.
     verbose : bool, default=False
         Whether to show progress.
+    copy_X : bool, default=True
+        As for `OPTICS`.
 
     Attributes
     ----------
@@ -89,14 +91,16 @@ class AutoOPTICS(Queries):
         min_cluster_size: float | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
+        copy_X: bool = True,
     ) -> None:
         self.metric = metric
         self.metric_params = metric_params
         self.min_cluster_size = min_cluster_size
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.copy_X = copy_X
 
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> "AutoOPTICS":
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> AutoOPTICS:
         """Order and cluster the rows of ``X``.
 
         Parameters
@@ -117,7 +121,7 @@ class AutoOPTICS(Queries):
         return self
 
     def _fit(self, X: Any, sample_weight: ArrayLike | None) -> None:
-        X = _metrics.check_rows(X, self.metric, self)
+        X = _metrics.check_rows(X, self.metric, self, copy=self.copy_X)
         weights, size = as_weights(sample_weight, X.shape[0]), self.min_cluster_size
         if size is not None:
             size = _parameters.as_weight("min_cluster_size", size, X.shape[0], weights)

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from sklearn.base import BaseEstimator, ClusterMixin
 
 from ._stored import pack, unpack
-
-_Self = TypeVar("_Self", bound="Clusterer")
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
     """Fitted state is the attributes that end in an underscore, private ones included."""
 
     @contextmanager
-    def _refit(self: _Self) -> Iterator[_Self]:
+    def _refit(self) -> Iterator[Self]:
         """Yield an unfitted twin to fit. This model takes its state if nothing is raised."""
         draft = object.__new__(type(self))
         draft.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")}

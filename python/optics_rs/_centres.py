@@ -13,12 +13,13 @@ from ._sources import source
 def members(labels: Integers, weights: Floats) -> Matrix:
     """A sparse array with a row for each cluster, which holds the weights of its rows."""
     rows = np.flatnonzero(labels >= 0)
-    shape = (max(labels.max(), -1) + 1, len(labels))
+    shape = (int(labels.max(initial=-1)) + 1, len(labels))
     return scipy.sparse.csr_array((weights[rows], (labels[rows], rows)), shape)
 
 
 def centroids(X: Matrix, metric: Metric, clusters: Matrix) -> Floats:
     """The weighted mean of each cluster: on the sphere, or over the values that are present."""
+    X = X.astype(np.float64, copy=False)
     if metric.name == "haversine":
         return _on_sphere(dense(X), clusters)
     weights = clusters.sum(axis=1)[:, None]

@@ -159,7 +159,7 @@ class Clustering:
         self._check()
 
     @classmethod
-    def _of_fit(cls, tree: dict[str, Any], fit_id: bytes | None) -> "Clustering":
+    def _of_fit(cls, tree: dict[str, Any], fit_id: bytes | None) -> Clustering:
         """Wrap the arrays of an extraction, which need no checks."""
         clustering = object.__new__(cls)
         details = {"split_level": tree.pop("split_levels"), "stability": tree.pop("stabilities")}
@@ -209,19 +209,19 @@ class Clustering:
             self._details["significance"] = found
 
     @property
-    def nodes(self) -> Sequence["Node"]:
+    def nodes(self) -> Sequence[Node]:
         return _Nodes(self, np.arange(len(self.levels)))
 
     @property
-    def roots(self) -> Sequence["Node"]:
+    def roots(self) -> Sequence[Node]:
         return _Nodes(self, np.flatnonzero(self._edge_counts(0) == 0))
 
     @property
-    def leaves(self) -> Sequence["Node"]:
+    def leaves(self) -> Sequence[Node]:
         return _Nodes(self, np.flatnonzero(self._edge_counts(1) == 0))
 
     @property
-    def clusters(self) -> Sequence["Node"]:
+    def clusters(self) -> Sequence[Node]:
         return _Nodes(self, self._cluster_nodes)
 
     @cached_property
@@ -242,7 +242,7 @@ class Clustering:
             sizes[parent] += sizes[child]
         return np.array(sizes, dtype=np.intp)
 
-    def labels_for(self, nodes: Iterable["Node | int"]) -> Integers:
+    def labels_for(self, nodes: Iterable[Node | int]) -> Integers:
         """Flat labels in which the members of ``nodes[i]`` are cluster ``i``, and the rest noise.
 
         A row in several of the nodes goes to the innermost. Nodes may be given by their numbers.
@@ -394,17 +394,17 @@ class Node:
     index: int
 
     @property
-    def parents(self) -> Sequence["Node"]:
+    def parents(self) -> Sequence[Node]:
         """The nodes that directly contain this one. Only DiSH gives more than one."""
         return _Nodes(self.clustering, self.clustering._parents[self.index])
 
     @property
-    def parent(self) -> "Node | None":
+    def parent(self) -> Node | None:
         """The first of `parents`; None for a root."""
         return next(iter(self.parents), None)
 
     @property
-    def children(self) -> Sequence["Node"]:
+    def children(self) -> Sequence[Node]:
         """The nodes directly inside this one."""
         return _Nodes(self.clustering, self.clustering._children[self.index])
 
@@ -526,8 +526,8 @@ class _Nodes(Sequence[Node]):
     @overload
     def __getitem__(self, item: int) -> Node: ...
     @overload
-    def __getitem__(self, item: slice) -> "_Nodes": ...
-    def __getitem__(self, item: int | slice) -> "Node | _Nodes":
+    def __getitem__(self, item: slice) -> _Nodes: ...
+    def __getitem__(self, item: int | slice) -> Node | _Nodes:
         if isinstance(item, slice):
             return _Nodes(self._clustering, self._indices[item])
         return Node(self._clustering, int(self._indices[item]))

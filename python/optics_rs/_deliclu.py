@@ -39,6 +39,7 @@ class DeLiClu(OrderingModel):
         memory: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
+        copy_X: bool = True,
     ) -> None:
         self.min_samples = min_samples
         self.metric = metric
@@ -54,3 +55,4 @@ class DeLiClu(OrderingModel):
         self.memory = memory
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.copy_X = copy_X

@@ -68,7 +68,7 @@ def check_symmetric(X: Matrix) -> None:
     if is_sparse(X):
         mirror = X.T.tocsr()
         has_mirror = all(
-            map(np.array_equal, (X.indptr, X.indices), (mirror.indptr, mirror.indices))
+            map(np.array_equal, (X.indptr, X.indices), (mirror.indptr, mirror.indices), strict=True)
         )
         pairs: Any = [(X.data, mirror.data)] if has_mirror else [(0, 1)]
     else:

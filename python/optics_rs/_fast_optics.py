@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils import check_random_state
 
 from . import _metrics, _native, _parameters
 from ._arrays import Matrix, is_sparse
-from ._messages import Density, Order, Resources
+from ._messages import Density, Floats, Order, Resources
 from ._model import OrderingModel
+from ._ordering import FittedOrdering
 from ._sources import source
 
 MOST_PROJECTIONS = 10_000
@@ -31,7 +33,7 @@ class FastOPTICS(OrderingModel):
     random_state : int, RandomState or None, default=None
         One seed gives one result, whatever the number of threads.
     metric : {"euclidean", "cosine"}, default="euclidean"
-    cluster_method, eps, xi, predecessor_correction, min_cluster_size, n_jobs, verbose
+    cluster_method, eps, xi, predecessor_correction, min_cluster_size, n_jobs, verbose, copy_X
         As for `OPTICS`, whose attributes and methods it has too.
 
     Examples
@@ -57,6 +59,7 @@ class FastOPTICS(OrderingModel):
         min_cluster_size: float | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
+        copy_X: bool = True,
     ) -> None:
         self.min_samples = min_samples
         self.n_projections = n_projections
@@ -69,8 +72,9 @@ class FastOPTICS(OrderingModel):
         self.min_cluster_size = min_cluster_size
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.copy_X = copy_X
 
-    def fit(self, X: Any, y: Any = None) -> "FastOPTICS":  # type: ignore[override]
+    def fit(self, X: Any, y: Any = None) -> FastOPTICS:  # type: ignore[override]
         """Order the rows of the dense ``X`` and extract clusters. ``y`` is ignored."""
         if is_sparse(X):
             raise TypeError("FastOPTICS needs dense data, not sparse, which OPTICS takes as it is.")
@@ -88,10 +92,14 @@ class FastOPTICS(OrderingModel):
 
     def _order(
         self, X: Matrix, metric: _metrics.Metric, density: Density, allowed: Resources
-    ) -> Order:
+    ) -> tuple[Order, None]:
         seed = int(check_random_state(self.random_state).randint(2**63, dtype="uint64"))
         data = source(X, metric)
-        return _native.fast_fit(data, density.min_samples, self.n_projections, seed, allowed)
+        return _native.fast_fit(data, density.min_samples, self.n_projections, seed, allowed), None
+
+    def _offers(self, order: FittedOrdering) -> tuple[Floats, float]:
+        """A new row follows its nearest fitted row, as exact offers undercut the fitted levels."""
+        return np.zeros_like(order.core_distances), 1.0
 
     def _exact_order(self) -> None:
         return None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from . import _native
 from ._base import Clusterer
 from ._clustering import Clustering
 from ._flaws import MISSING, Flaws
@@ -28,6 +29,8 @@ class FittedModel(Clusterer):
     predecessor_: Integers
     labels_: Integers
 
+    copy_X: bool
+
     _order_: FittedOrdering
     _clustering_: Clustering
     _valleys_: Valleys
@@ -49,12 +52,21 @@ class FittedModel(Clusterer):
         check_is_fitted(self, "labels_")
         return self._clustering_
 
-    def _keep(self, order: Order, density: Density, rows: Any, metric: Metric) -> None:
+    def _keep(
+        self,
+        order: Order,
+        density: Density,
+        rows: Any,
+        metric: Metric,
+        index: _native.Index | None = None,
+    ) -> None:
         """Take over the result of a fit. The caller then sets a clustering."""
         self._hold(FittedOrdering(**order, **density._asdict()))
         self._rows_ = None if metric.name == "precomputed" else rows
         self._metric_, self._flaws_, self._min_cluster_size_ = metric, None, self.min_cluster_size
         self._fit_id_, self._cache_ = os.urandom(8), {}
+        if index is not None and self._rows_ is not None:
+            self._cache_["index"] = index
 
     def _hold(self, order: FittedOrdering) -> None:
         self._order_, self._valleys_ = order, Valleys(order, self.n_jobs)
@@ -111,6 +123,7 @@ class FittedModel(Clusterer):
 
     def _from_format_1(self, attributes: dict[str, Any]) -> dict[str, Any]:
         """Format 1 had the parts of the ordering as attributes, and flat labels with levels."""
+        attributes = {"copy_X": True} | attributes
         if "labels_" not in attributes:
             return attributes
         names = ("border_distances", "border_sources", "min_samples", "max_eps", "sample_weight")

@@ -1,6 +1,6 @@
 """Rows that are not finite, which `HDBSCAN` sets aside under labels of their own."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from ._metrics import Metric, takes_nan
 from ._sources import own_distances
 
 #: By row: zero, or one of the two labels below.
-Flaws: TypeAlias = NDArray[np.int8]
+type Flaws = NDArray[np.int8]
 
 #: As in scikit-learn.
 INFINITE, MISSING = -2, -3
@@ -19,8 +19,9 @@ INFINITE, MISSING = -2, -3
 
 def find_flaws(X: Matrix, metric: Metric) -> Flaws | None:
     """The rows to set aside, or None. A row with NaN stays if the metric gives it distances."""
-    if np.isfinite(X.data if is_sparse(X) else X).all():
-        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(X.sum()):
+            return None
 
     def rows_with(is_flawed: Any) -> Any:
         found = X.tocoo().row[is_flawed(X.data)] if is_sparse(X) else is_flawed(X).any(axis=1)

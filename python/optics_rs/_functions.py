@@ -48,7 +48,7 @@ def compute_optics_graph(
     density = Density(_parameters.as_count("min_samples", min_samples, X.shape[0]), max_eps, None)
     data = source(X, _metrics.resolve(metric, p, metric_params, X))
     with resources(n_jobs) as allowed:
-        order = _native.fit(data, density, 1.0, allowed)
+        order, _ = _native.fit(data, density, 1.0, allowed)
     warn_if_unreached(order)
     return order["ordering"], order["core_distances"], order["reachability"], order["predecessor"]
 

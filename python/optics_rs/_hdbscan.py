@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _centres, _metrics, _native, _parameters
-from ._arrays import Matrix, as_matrix, as_weights, is_sparse
+from ._arrays import STORED_TYPES, Matrix, as_matrix, as_weights, is_sparse
 from ._clustering import Clustering
 from ._distances import check_square, check_symmetric
 from ._extraction import SELECTION_RULES, Fitted, hdbscan_options
 from ._flaws import Flaws, among_flawed_rows, find_flaws
 from ._messages import Density, Floats, Integers, Order, Resources
+from ._ordering import FittedOrdering
 from ._queries import Queries
 from ._resources import threads
 from ._sources import source
@@ -92,6 +93,8 @@ class HDBSCAN(Queries):
     prediction_data : bool, default=False
         Whether to keep the fitted rows, which `predict` and the other methods that need distances
         search. A pickle then holds them too.
+    copy_X : bool, default=True
+        As for `OPTICS`. Without ``prediction_data`` no copy is made.
 
     Attributes
     ----------
@@ -134,6 +137,7 @@ class HDBSCAN(Queries):
         store_centers: str | None = None,
         copy: bool | str = "warn",
         prediction_data: bool = False,
+        copy_X: bool = True,
     ) -> None:
         self.min_cluster_size = min_cluster_size
         self.min_samples = min_samples
@@ -150,8 +154,9 @@ class HDBSCAN(Queries):
         self.store_centers = store_centers
         self.copy = copy
         self.prediction_data = prediction_data
+        self.copy_X = copy_X
 
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> "HDBSCAN":
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> HDBSCAN:
         """Cluster the rows of ``X``.
 
         Parameters
@@ -220,18 +225,19 @@ class HDBSCAN(Queries):
         kept: Any = slice(None) if flaws is None else flaws == 0
         if flaws is not None:
             X, weights = X[kept], None if weights is None else weights[kept]
-        X = X if name == "precomputed" else _metrics.check_rows(X, name)
+        if name != "precomputed":
+            X = _metrics.check_rows(X, name, copy=self.prediction_data and self.copy_X)
         density = self._density(X.shape[0], weights)
         metric = _metrics.resolve(name, None, params, X, weights)
 
         allowed = threads(self.n_jobs)
         if 0 < max_distance < math.inf:
-            order = _fit_filled(X, metric, density, self.alpha, max_distance, allowed)
+            order, index = _fit_filled(X, metric, density, self.alpha, max_distance, allowed), None
         else:
-            order = _native.fit(source(X, metric), density, self.alpha, allowed)
+            order, index = _native.fit(source(X, metric), density, self.alpha, allowed)
         order = order if flaws is None else among_flawed_rows(order, flaws)
         rows = X if self.prediction_data else None
-        self._keep(order, density._replace(sample_weight=all_weights), rows, metric)
+        self._keep(order, density._replace(sample_weight=all_weights), rows, metric, index)
         self._flaws_ = flaws
         options = hdbscan_options(self.min_cluster_size, vars(self))
         tree = _native.extract_hdbscan(Fitted(self._order_, allowed), options)
@@ -267,7 +273,12 @@ class HDBSCAN(Queries):
             check_square(X)
             check_symmetric(X)
             return X, None
-        X = as_matrix(X, self, dtype=[np.float64, np.float32, bool], ensure_all_finite=False)
+        X = as_matrix(
+            X,
+            self,
+            dtype=[np.float64, np.float32, bool] if is_sparse(X) else [*STORED_TYPES, bool],
+            ensure_all_finite=False,
+        )
         flaws = find_flaws(X, metric)
         if flaws is not None and flaws.all():
             raise ValueError("Every row of X holds NaN or an infinite value.")
@@ -280,12 +291,15 @@ class HDBSCAN(Queries):
             return True
         raise AttributeError("This method needs the fitted rows. Fit with prediction_data=True.")
 
+    def _offers(self, order: FittedOrdering) -> tuple[Floats, float]:
+        return order.core_distances * self.alpha, self.alpha
+
     def _exact_order(self) -> None:
         return None
 
     def _from_format_1(self, attributes: dict[str, Any]) -> dict[str, Any]:
         """Format 1 had the spanning tree of the finite rows, and no clustering."""
-        attributes = {"prediction_data": False} | attributes
+        attributes = {"prediction_data": False, "copy_X": True} | attributes
         if "labels_" not in attributes:
             return attributes
         ordering, predecessor = attributes.pop("_tree_")
@@ -352,9 +366,9 @@ def _fit_filled(
         if filled is None:
             filled, entries = (1 - np.eye(X.shape[0])) * max_distance, X.tocoo()
             filled[entries.row, entries.col] = entries.data
-        return _native.fit(source(filled, metric), density, alpha, allowed)
+        return _native.fit(source(filled, metric), density, alpha, allowed)[0]
     # Most entries are missing, so every row has enough of them, and they join all parts.
-    order = _native.fit(source(X, metric), density, alpha, allowed)
+    order, _ = _native.fit(source(X, metric), density, alpha, allowed)
     rows, cores = order["ordering"], order["core_distances"].clip(max=max_distance)
     offers = np.minimum.accumulate(cores[rows])[:-1].clip(max_distance / alpha)
     is_cheaper = offers < order["reachability"][rows[1:]]

@@ -1,13 +1,13 @@
 """The records that cross into Rust, which reads their fields by name."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.intp]
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.intp]
 
 
 class Formula(NamedTuple):
@@ -50,6 +50,17 @@ class Density(NamedTuple):
 class Resources(NamedTuple):
     threads: int | None
     report: Callable[[str, int, int], None] | None
+
+
+class Reference(NamedTuple):
+    """The fitted rows, as new ones are compared with them."""
+
+    search_index: Any
+    #: None if the new rows come as distances.
+    features: Source | None
+    density: Density
+    core_distances: Floats
+    resources: Resources
 
 
 class Clusters(NamedTuple):

@@ -2,18 +2,29 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from . import _parameters
-from ._arrays import Matrix, as_matrix, as_shares, dense, dense_batches, is_boolean
+from ._arrays import (
+    STORED_TYPES,
+    Matrix,
+    as_matrix,
+    as_shares,
+    check_finite,
+    dense,
+    dense_batches,
+    is_boolean,
+    is_sparse,
+    widened,
+)
 from ._distances import check_square, uncondensed, warn_of_similarities
 from ._messages import Floats
 from ._warnings import warn
 
-MetricName: TypeAlias = str | Callable[..., float]
+type MetricName = str | Callable[..., float]
 
 BOOLEAN = {"dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
 
@@ -51,23 +62,26 @@ def takes_nan(name: MetricName) -> bool:
     return callable(name) or name == "nan_euclidean"
 
 
-def check_rows(X: Any, name: MetricName, estimator: Any = None, *, reset: bool = True) -> Matrix:
-    """Validate rows for a metric. Features are copied; a dense precomputed matrix is not."""
+def check_rows(
+    X: Any, name: MetricName, estimator: Any = None, *, reset: bool = True, copy: bool = False
+) -> Matrix:
+    """Validate rows for a metric. With ``copy``, features share no memory with ``X``."""
     has_gaps = takes_nan(name)
     name = _ALIASES.get(name, name) if isinstance(name, str) else "callable"
     if name == "precomputed":
         X = uncondensed(X) if reset else X
         # Other types than numbers are converted whole; numbers a row at a time, if at all.
         in_place = isinstance(X, np.ndarray) and X.dtype.kind in "biuf"
-        dtype = None if in_place else [np.float64, np.float32]
+        dtype: Any = None if in_place else [np.float64, np.float32]
         return as_matrix(X, estimator, reset=reset, dtype=dtype, ensure_all_finite=False)
 
-    options: dict[str, Any] = {"order": "C", "copy": True}
-    if has_gaps:
-        options["ensure_all_finite"] = "allow-nan"
-    if name in BOOLEAN or name == "hamming":
-        options["dtype"] = bool if is_boolean(X) else np.float64
-    X = as_matrix(X, estimator, reset=reset, **options)
+    dtype = np.float64 if has_gaps or is_sparse(X) else STORED_TYPES
+    if (name in BOOLEAN or name == "hamming") and is_boolean(X):
+        dtype = bool
+    X = as_matrix(
+        X, estimator, reset=reset, dtype=dtype, order="C", copy=copy, ensure_all_finite=False
+    )
+    check_finite(X, allow_nan=has_gaps)
     if name in BOOLEAN and X.dtype != bool:
         warn(
             f"Data will be converted to boolean for metric {name}, to avoid this warning, "
@@ -154,7 +168,7 @@ def _spread(
         )
     with np.errstate(over="ignore", invalid="ignore"):
         mean = sum(rows.sum(axis=0) for _, rows in weighted(0)) / count
-        total = sum(products(*pair) for pair in weighted(mean))
+        total: Any = sum(products(*pair) for pair in weighted(mean))
         spread: Floats = total / (count - 1 if count > 1 else count)
     variances = spread if spread.ndim == 1 else spread.diagonal()
     if not (np.isfinite(spread).all() and variances.min() >= np.finfo(float).tiny):
@@ -193,7 +207,7 @@ def _mahalanobis(params: dict[str, Any], X: Matrix, weights: Floats | None) -> d
         raise ValueError("metric_params['VI'] must be positive semi-definite.")
     else:
         raise ValueError(_SINGULAR)
-    origin = np.median(dense(X[:: max(1, X.shape[0] // 101)]), axis=0)
+    origin = np.median(widened(X[:: max(1, X.shape[0] // 101)]), axis=0)
     return {"factor": factor, "origin": origin}
 
 

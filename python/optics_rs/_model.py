@@ -1,7 +1,7 @@
 """The fit of `OPTICS`, and of the estimators that take its parameters."""
 
 import os
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,14 +18,12 @@ from ._resources import resources, threads
 from ._sources import source
 from ._warnings import warn
 
-_Self = TypeVar("_Self", bound="OrderingModel")
-
 
 def _order(
     X: Matrix, metric: _metrics.Metric, density: Density, allowed: Resources, release: str
 ) -> Order:
     """What ``memory`` caches. The release is an argument so that it is part of the key."""
-    return _native.fit(source(X, metric), density, 1.0, allowed)
+    return _native.fit(source(X, metric), density, 1.0, allowed)[0]
 
 
 class OrderingModel(Queries):
@@ -37,7 +35,7 @@ class OrderingModel(Queries):
     metric_params: dict[str, Any] | None = None
     memory: Any = None
 
-    def fit(self: _Self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> _Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Order the rows of ``X`` and extract clusters.
 
         Parameters
@@ -55,8 +53,8 @@ class OrderingModel(Queries):
         with self._refit() as draft:
             X, metric, density = draft._prepare(X, sample_weight)
             with resources(self.n_jobs, self.verbose) as allowed:
-                order = draft._order(X, metric, density, allowed)
-            draft._adopt(order, X, metric, density)
+                order, index = draft._order(X, metric, density, allowed)
+            draft._adopt(order, X, metric, density, index)
         return self
 
     def _check_parameters(self) -> None:
@@ -74,7 +72,7 @@ class OrderingModel(Queries):
             )
         elif self.eps is not None and self.eps > self.max_eps:
             raise ValueError(f"Specify an epsilon smaller than {self.max_eps}. Got {self.eps}.")
-        X = _metrics.check_rows(X, self.metric, self)
+        X = _metrics.check_rows(X, self.metric, self, copy=self.copy_X)
         density = self._density(X.shape[0], as_weights(sample_weight, X.shape[0]))
         size, weights = self.min_cluster_size, density.sample_weight
         if size is not None and self.cluster_method != "dbscan":
@@ -89,17 +87,25 @@ class OrderingModel(Queries):
 
     def _order(
         self, X: Matrix, metric: _metrics.Metric, density: Density, allowed: Resources
-    ) -> Order:
-        order = _order
-        if self.memory is not None:
-            memory = os.fspath(self.memory) if isinstance(self.memory, os.PathLike) else self.memory
-            order = check_memory(memory).cache(_order, ignore=["allowed"])
-        return order(X, metric, density, allowed, _native.__version__)
+    ) -> tuple[Order, _native.Index | None]:
+        """The ordering, and the index that found it if later questions can use it."""
+        if self.memory is None:
+            return _native.fit(source(X, metric), density, 1.0, allowed)
+        memory = os.fspath(self.memory) if isinstance(self.memory, os.PathLike) else self.memory
+        cached = check_memory(memory).cache(_order, ignore=["allowed"])
+        return cached(X, metric, density, allowed, _native.__version__), None
 
-    def _adopt(self, order: Order, X: Matrix, metric: _metrics.Metric, density: Density) -> None:
+    def _adopt(
+        self,
+        order: Order,
+        X: Matrix,
+        metric: _metrics.Metric,
+        density: Density,
+        index: _native.Index | None = None,
+    ) -> None:
         """Keep the ordering and what later questions need, and label the rows."""
         warn_if_unreached(order)
-        self._keep(order, density, X, metric)
+        self._keep(order, density, X, metric, index)
         self._set_clustering(self._extract())
 
     def _extract(self) -> Clustering:

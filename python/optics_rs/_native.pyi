@@ -12,6 +12,7 @@ from ._messages import (
     Floats,
     Integers,
     Order,
+    Reference,
     Resources,
     Source,
     ValleyArrays,
@@ -22,7 +23,7 @@ from ._subspace import DishOptions, HicoOptions, HiscOptions
 from ._subspace_model import Findings, SearchOptions
 
 __all__ = [
-    "Predictor",
+    "Index",
     "__version__",
     "auto_fit",
     "cores",
@@ -43,6 +44,7 @@ __all__ = [
     "linkage",
     "medoid",
     "outlier_factors",
+    "predict",
     "predict_flats",
     "search_flats",
     "significances",
@@ -54,12 +56,10 @@ __all__ = [
 __version__: str
 
 @final
-class Predictor:
-    def __new__(
-        cls, fitted: Source, core_distances: Floats, max_eps: float, resources: Resources
-    ) -> Predictor: ...
-    def labels(self, rows: Source, clusters: Clusters, resources: Resources) -> Integers: ...
+class Index:
+    def __new__(cls) -> Index: ...
 
+def predict(reference: Reference, rows: Source, clusters: Clusters) -> Integers: ...
 def cores() -> int: ...
 def auto_fit(
     source: Source, min_cluster_size: int | None, sample_weight: Floats | None, resources: Resources
@@ -75,6 +75,7 @@ def sweep(
     source: Source, density: Density, min_samples: list[int], resources: Resources
 ) -> list[Order]: ...
 def outlier_factors(
+    index: Index,
     source: Source,
     density: Density,
     is_lof: bool,
@@ -84,7 +85,9 @@ def outlier_factors(
 def fast_fit(
     source: Source, min_samples: int, n_projections: int, seed: int, resources: Resources
 ) -> Order: ...
-def fit(source: Source, density: Density, alpha: float, resources: Resources) -> Order: ...
+def fit(
+    source: Source, density: Density, alpha: float, resources: Resources
+) -> tuple[Order, Index]: ...
 def cut(
     ordering: Integers, reachability: Floats, core_distances: Floats, eps: float
 ) -> tuple[Integers, float]: ...

@@ -47,6 +47,9 @@ class OPTICS(OrderingModel):
         ``threadpool_limits`` and ``OMP_NUM_THREADS``. The result does not depend on it.
     verbose : bool, default=False
         Whether to show a progress bar.
+    copy_X : bool, default=True
+        Whether the model keeps its own copy of the features for `predict` and the outlier scores.
+        With False it refers to ``X``, such as a memory map, which must then stay as it is.
 
     Attributes
     ----------
@@ -94,6 +97,7 @@ class OPTICS(OrderingModel):
         memory: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
+        copy_X: bool = True,
     ) -> None:
         self.min_samples = min_samples
         self.max_eps = max_eps
@@ -110,3 +114,4 @@ class OPTICS(OrderingModel):
         self.memory = memory
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.copy_X = copy_X

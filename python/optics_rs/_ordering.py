@@ -41,7 +41,7 @@ class FittedOrdering(NamedTuple):
         rows, weights = len(self.ordering), self.sample_weight
         return _parameters.as_weight("min_cluster_size", min_cluster_size, rows, weights)
 
-    def checked(self) -> "FittedOrdering":
+    def checked(self) -> FittedOrdering:
         """The arrays as Rust takes them. Unpickled ones need not even be aligned."""
         weights = self.sample_weight
         return FittedOrdering(

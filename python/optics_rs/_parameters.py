@@ -17,7 +17,7 @@ class Rule(NamedTuple):
     description: str
     allows: Callable[[Any], bool]
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(
             f"{self.description} or {other.description}",
             lambda value: self.allows(value) or other.allows(value),
@@ -87,6 +87,7 @@ RULES: Mapping[str, Rule] = {
     "n_jobs": Rule("a non-zero int", lambda value: isinstance(value, Integral) and value != 0)
     | NONE,
     "verbose": BOOLEAN | integer(0),
+    "copy_X": BOOLEAN,
 }
 
 

@@ -1,25 +1,26 @@
 """Questions to a fitted model that need distances: new rows, and outliers."""
 
 import math
-from typing import Any, TypeVar, cast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
 
+import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from . import _metrics, _native, _parameters
 from ._arrays import as_floats, as_integers
 from ._distances import uncondensed
 from ._extraction import Extractions
-from ._messages import Clusters, Density, Floats, Integers
+from ._messages import Clusters, Density, Floats, Integers, Reference, Source
 from ._ordering import FittedOrdering
 from ._resources import resources
-from ._sources import source, sources
-
-_Method = TypeVar("_Method")
+from ._sources import is_features, new_source, source
 
 
-def needs_rows(method: _Method) -> _Method:
+def needs_rows[Method](method: Method) -> Method:
     """Hide a method from a model that does not keep its fitted rows."""
-    return cast(_Method, available_if(lambda model: model._keeps_rows())(method))
+    return cast(Method, available_if(lambda model: model._keeps_rows())(method))
 
 
 class Queries(Extractions):
@@ -35,14 +36,46 @@ class Queries(Extractions):
         """The ordering, if it is the exact one without a ``max_eps``."""
         return self._ordering() if self._order_.max_eps == math.inf else None
 
+    def _offers(self, order: FittedOrdering) -> tuple[Floats, float]:
+        """The least that each row offers a new one, and the factor from a level to a distance."""
+        return order.core_distances, 1.0
+
+    def _sound(self, by_row: Any) -> Any:
+        """The values of the rows that were searched, which are those not set aside."""
+        is_whole = self._flaws_ is None or by_row is None or not len(by_row)
+        return by_row if is_whole else by_row[self._flaws_ == 0]
+
+    def _features(self) -> Source | None:
+        """The fitted rows, if Rust computes their distances."""
+        if "features" not in self._cache_:
+            rows = None if self._rows_ is None else source(self._rows_, self._metric_)
+            self._cache_["features"] = rows if rows and is_features(rows) else None
+        return cast(Source | None, self._cache_["features"])
+
+    def _index(self, rows: Source) -> _native.Index:
+        """The index that serves rows of this form. It is filled by its first use."""
+        name = "index" if is_features(rows) else "index of distances"
+        return cast(_native.Index, self._cache_.setdefault(name, _native.Index()))
+
+    @contextmanager
+    def _compare(self, X: Any, order: FittedOrdering) -> Iterator[tuple[Reference, Source]]:
+        """Yield the fitted rows and the new rows ``X``, as Rust takes them."""
+        _parameters.check(type(self).__name__, {"n_jobs": self.n_jobs})
+        X = _metrics.check_rows(X, self._metric_.name, self, reset=False)
+        rows = new_source(X, self._rows_, self._metric_, self._features())
+        features = self._features() if is_features(rows) else None
+        density = Density(order.min_samples, order.max_eps, self._sound(order.sample_weight))
+        cores = self._sound(self._offers(order)[0])
+        with resources(self.n_jobs, self.verbose) as allowed:
+            yield Reference(self._index(rows), features, density, cores, allowed), rows
+
     @needs_rows
     def predict(self, X: Any) -> Integers:
         """The fitted clusters that new rows would join.
 
         A row that equals clustered rows takes their label. Any other takes the label of the fitted
         row that makes it the cheapest offer, ``max(core distance, distance)``, if that is within
-        the cluster's level. Among equal offers the lowest row wins. The first call indexes the
-        fitted rows.
+        the cluster's level. Among equal offers the lowest row wins.
 
         Parameters
         ----------
@@ -64,19 +97,11 @@ class Queries(Extractions):
         array([ 0, -1,  1])
         """
         order = self._ordering()
-        _parameters.check(type(self).__name__, {"n_jobs": self.n_jobs})
-        X = _metrics.check_rows(X, self._metric_.name, self, reset=False)
-        fitted, queries = sources([X if self._rows_ is None else self._rows_, X], self._metric_)
-        # The form in which the fitted rows are searched can depend on the new ones.
-        form = fitted.formula.name, getattr(fitted.values, "dtype", None)
-        levels = as_floats("levels", self.clustering_._cluster_levels)
-        clusters = Clusters(as_integers("labels_", self.labels_), levels, order.first_copies)
-        with resources(self.n_jobs, self.verbose) as allowed:
-            if form not in self._cache_:
-                cores = order.core_distances
-                self._cache_[form] = _native.Predictor(fitted, cores, order.max_eps, allowed)
-            labels: Integers = self._cache_[form].labels(queries, clusters, allowed)
-        return labels
+        levels = as_floats("levels", self.clustering_._cluster_levels) * self._offers(order)[1]
+        labels = self._sound(as_integers("labels_", self.labels_))
+        clusters = Clusters(labels, levels, self._sound(order.first_copies))
+        with self._compare(X, order) as (fitted, rows):
+            return _native.predict(fitted, rows, clusters)
 
     def outlier_scores(self, method: str = "optics_of", X: Any = None) -> Floats:
         """How much of an outlier each fitted row is. Larger is more, and all are finite.
@@ -117,11 +142,19 @@ class Queries(Extractions):
         if self._rows_ is not None:
             X = self._rows_
         elif X is None:
+            self._keeps_rows()
             raise ValueError(f"A precomputed model needs its distances again as X for {method!r}.")
         else:
             X = _metrics.check_rows(uncondensed(X), "precomputed", self, reset=False)
-        data = source(X, self._metric_)
-        density = Density(order.min_samples, math.inf, order.sample_weight)
+        data = self._features() or source(X, self._metric_)
+        density = Density(order.min_samples, math.inf, self._sound(order.sample_weight))
+        is_lof, exact = method == "lof", self._exact_order()
         with resources(self.n_jobs, self.verbose) as allowed:
-            is_lof = method == "lof"
-            return _native.outlier_factors(data, density, is_lof, self._exact_order(), allowed)
+            scores = _native.outlier_factors(
+                self._index(data), data, density, is_lof, exact, allowed
+            )
+        if self._flaws_ is None:
+            return scores
+        of_all = np.full(len(self._flaws_), np.nan)
+        of_all[self._flaws_ == 0] = scores
+        return of_all

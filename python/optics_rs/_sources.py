@@ -12,12 +12,15 @@ import scipy.sparse
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from ._arrays import Matrix, compressed, dense, dense_batches, is_sparse, plain
-from ._messages import Floats, Formula, Function, Source
+from ._arrays import Matrix, compressed, dense, dense_batches, is_sparse, plain, widened
+from ._messages import Compressed, Floats, Formula, Function, Source
 from ._metrics import BOOLEAN, Metric, is_small_when_dense
 
 _PRECOMPUTED = Formula("precomputed")
 _DENSE_ONLY = {"correlation", "haversine", "mahalanobis"}
+
+# Rust reads these types through others of their size.
+_AS_BITS = {"bool": np.uint8, "float16": np.uint16}
 
 # A callable is tried both ways round on this many pairs.
 _SYMMETRY_TRIALS = 8
@@ -25,26 +28,36 @@ _SYMMETRY_TRIALS = 8
 
 def source(X: Matrix, metric: Metric) -> Source:
     """The rows of ``X`` against each other."""
-    return sources([X], metric)[0]
-
-
-def sources(matrices: list[Matrix], metric: Metric) -> list[Source]:
-    """The rows of each matrix against those of the first, all in one form."""
     if metric.name == "precomputed":
-        return [_precomputed(X) for X in matrices]
-    if metric.name == "cosine" and metric.params:
-        scaled = [_scale_columns(X, np.sqrt(metric.params["w"])) for X in matrices]
-        return sources(scaled, Metric("cosine", {}))
-    targets = matrices[0]
-    formula = _formula(metric, matrices)
-    stays_sparse = is_sparse(targets) and not is_small_when_dense(targets)
+        return _precomputed(X)
+    formula, stays_sparse = _formula(metric, X), is_sparse(X) and not is_small_when_dense(X)
     if formula is None or (stays_sparse and formula.name in _DENSE_ONLY):
-        return [Source(_function(X, targets, metric), _PRECOMPUTED) for X in matrices]
-    if stays_sparse:
-        return [Source(compressed(scipy.sparse.csr_array(X)), formula) for X in matrices]
-    if all(X.dtype == bool for X in matrices):
-        return [Source(np.ascontiguousarray(dense(X)).view(np.uint8), formula) for X in matrices]
-    return [Source(plain(dense(X), np.float64), formula) for X in matrices]
+        return Source(_function(X, X, metric), _PRECOMPUTED)
+    return _features(X, metric, formula, stays_sparse)
+
+
+def new_source(X: Matrix, targets: Matrix, metric: Metric, fitted: Source | None) -> Source:
+    """The rows of ``X`` against ``targets``, whose own source is ``fitted`` if it is features."""
+    if metric.name == "precomputed":
+        return _precomputed(X)
+    if fitted is None or _formula(metric, X) is None:
+        return Source(_function(X, targets, metric), _PRECOMPUTED)
+    return _features(X, metric, fitted.formula, isinstance(fitted.values, Compressed))
+
+
+def is_features(rows: Source) -> bool:
+    return rows.formula.name != _PRECOMPUTED.name
+
+
+def _features(X: Matrix, metric: Metric, formula: Formula, as_sparse: bool) -> Source:
+    if metric.name == "cosine" and metric.params:
+        X = _scale_columns(X, np.sqrt(metric.params["w"]))
+    if as_sparse:
+        return Source(
+            compressed(X if is_sparse(X) else scipy.sparse.csr_array(widened(X))), formula
+        )
+    values = plain(dense(X), X.dtype)
+    return Source(values.view(_AS_BITS.get(X.dtype.name, X.dtype)), formula)
 
 
 def own_distances(X: Matrix, metric: Metric) -> Floats:
@@ -60,7 +73,7 @@ def _scale_columns(X: Matrix, factors: Floats) -> Matrix:
     return scipy.sparse.csr_array((X.data * factors[X.indices], X.indices, X.indptr), X.shape)
 
 
-def _formula(metric: Metric, matrices: list[Matrix]) -> Formula | None:
+def _formula(metric: Metric, X: Matrix) -> Formula | None:
     """The metric for Rust, if it has it."""
     name, params = metric
     if name == "minkowski":
@@ -70,13 +83,15 @@ def _formula(metric: Metric, matrices: list[Matrix]) -> Formula | None:
     if name == "mahalanobis":
         return Formula("mahalanobis", vector=params["origin"], matrix=params["factor"].ravel())
     if name == "nan_euclidean":
-        stored = (X.data if is_sparse(X) else X for X in matrices)
-        is_complete = "missing_values" not in params and not any(np.isnan(X).any() for X in stored)
+        has_nan = np.isnan(X.data if is_sparse(X) else X).any()
+        is_complete = "missing_values" not in params and not has_nan
         complete = Formula("sqeuclidean" if params.get("squared") else "minkowski")
         return complete if is_complete else None
-    if name == "braycurtis" and any(X.min() < 0 for X in matrices):
+    if name == "cosine":
+        return Formula("cosine")
+    if name == "braycurtis" and X.min() < 0:
         return None
-    native = {*BOOLEAN, *_DENSE_ONLY, "braycurtis", "canberra", "cosine", "hamming", "sqeuclidean"}
+    native = {*BOOLEAN, *_DENSE_ONLY, "braycurtis", "canberra", "hamming", "sqeuclidean"}
     return Formula(name) if isinstance(name, str) and name in native and not params else None
 
 
@@ -99,7 +114,7 @@ def _function(queries: Matrix, targets: Matrix, metric: Metric) -> Function:
     between: Any = _nan_euclidean if name == "nan_euclidean" else partial(cdist, metric=name)
 
     def distances(row: int, others: NDArray[np.uint32] | None) -> Floats:
-        query = dense(queries[row : row + 1])
+        query = widened(queries[row : row + 1])
         # Rust names the rows between which a distance is undefined.
         with np.errstate(invalid="ignore", divide="ignore"):
             parts = [between(query, rows, **params) for rows in dense_batches(targets, others)]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, TypedDict, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypedDict
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -17,8 +17,6 @@ from ._equations import Equation, Flats, equations
 from ._messages import Floats, Integers, Resources
 from ._parameters import Rule
 from ._resources import resources
-
-_Self = TypeVar("_Self", bound="SubspaceModel")
 
 #: The fewest rows in a cluster of the search, unless the user says otherwise.
 FEWEST_ROWS = 10
@@ -55,7 +53,7 @@ class SubspaceModel(Clusterer):
     #: The parameters that ask for the published method, unless they have these values.
     _published: ClassVar[Mapping[str, Any]]
 
-    def fit(self: _Self, X: Any, y: Any = None) -> _Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Find the flats on which the rows of ``X`` lie, and order the rows by them.
 
         Parameters

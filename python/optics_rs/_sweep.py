@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy.typing import ArrayLike
 from sklearn.base import clone
@@ -13,16 +13,14 @@ from ._optics import OPTICS
 from ._resources import resources
 from ._sources import source
 
-_Model = TypeVar("_Model", OPTICS, DeLiClu)
 
-
-def sweep(
-    estimator: _Model,
+def sweep[Model: (OPTICS, DeLiClu)](
+    estimator: Model,
     X: Any,
     min_samples: Iterable[float],
     *,
     sample_weight: ArrayLike | None = None,
-) -> list[_Model]:
+) -> list[Model]:
     """Fit a clone of ``estimator`` for each value of ``min_samples``.
 
     Each model is identical to its own fit. Dense features share one index and neighbour search;
@@ -57,7 +55,7 @@ def sweep(
 
     blank = clone(estimator).set_params(min_samples=values[0])
     X, metric, density = blank._prepare(X, sample_weight)
-    models: list[_Model] = [copy.copy(blank).set_params(min_samples=value) for value in values]
+    models: list[Model] = [copy.copy(blank).set_params(min_samples=value) for value in values]
     densities = [model._density(X.shape[0], density.sample_weight) for model in models]
     counts = [density.min_samples for density in densities]
     with resources(estimator.n_jobs, estimator.verbose) as allowed:

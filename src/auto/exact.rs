@@ -4,18 +4,18 @@ use std::cell::OnceCell;
 
 use crate::input::NONE;
 use crate::runtime::Workers;
-use crate::space::Space;
+use crate::space::View;
 use crate::{ClusterOrder, Optics, Result};
 
 pub(super) struct Exact<'a> {
     optics: Optics<'a>,
-    space: &'a Space<'a>,
+    space: &'a View<'a>,
     workers: &'a Workers<'a>,
     order: OnceCell<ClusterOrder>,
 }
 
 impl<'a> Exact<'a> {
-    pub fn new(optics: Optics<'a>, space: &'a Space, workers: &'a Workers) -> Self {
+    pub fn new(optics: Optics<'a>, space: &'a View, workers: &'a Workers) -> Self {
         Self { optics, space, workers, order: OnceCell::new() }
     }
 

@@ -3,13 +3,13 @@
 //! Copies are one point here, so no number of them can crowd a list. A point *counts* if it has
 //! weight and is the first of its copies. Other points have lists, but are in none.
 
-use crate::Result;
 use crate::graph::UnionFind;
 use crate::index::{Density, Masses, Run};
 use crate::input::NONE;
 use crate::outlier::{Neighbour, Neighbours};
 use crate::runtime::{Workers, prefetch, spans};
-use crate::space::Space;
+use crate::space::View;
+use crate::{Optics, Result};
 
 /// The longest list. Fifteen neighbours measure a density to within a quarter, and seldom reach
 /// across the gap between two curves. Twelve and twenty did about as well in `benches/quality.py`.
@@ -63,13 +63,13 @@ impl<'a> Graph<'a> {
     /// `first_copies` is by row, and empty if no point repeats another. Lists are no longer than
     /// `most`, nor than the square root of the number of points, so that they stay local.
     pub fn new(
-        space: &'a Space,
+        space: &'a View,
         first_copies: &[u32],
         most: usize,
-        stored_limit: usize,
+        optics: &Optics,
         workers: &Workers,
     ) -> Result<Self> {
-        let (rows, len) = (space.groups.first_rows, space.groups.first_rows.len());
+        let (rows, len) = (&space.groups.first_rows[..], space.groups.first_rows.len());
         let originals = workers.tabulate(len, |point| {
             let first = first_copies.get(rows[point] as usize);
             first.map_or(point as u32, |&row| space.groups.points[row as usize])
@@ -87,7 +87,8 @@ impl<'a> Graph<'a> {
             ones = ones.regrouped(workers.tabulate(len, |point| f64::from(weights[point] > 0.0))?);
         }
         let density = Density::new(neighbours + 1, f64::INFINITY, &ones, space.scale);
-        let search = Neighbours::new(space, &density, stored_limit, workers)?;
+        let search =
+            Neighbours::new(space, &density, optics.stored_limit(space, &density), workers)?;
         let mut lists = search.map("nearest neighbours", |point, found| {
             let others = found.iter().filter(|other| {
                 let to = other.point as usize;

@@ -26,7 +26,7 @@ use crate::error::ensure;
 use crate::index::Masses;
 use crate::input::NONE;
 use crate::runtime::Workers;
-use crate::space::Space;
+use crate::space::View;
 use crate::{ClusterOrder, Clustering, Data, Optics, Result, Runtime, Valley};
 use basins::Basins;
 use clusters::{Clusters, lone_piles};
@@ -117,7 +117,7 @@ impl AutoOptics<'_> {
     /// `total` is the whole part of the rows' weight.
     fn fit_in(
         &self,
-        space: &Space,
+        space: &View,
         optics: &Optics,
         total: usize,
         workers: &Workers,
@@ -127,8 +127,7 @@ impl AutoOptics<'_> {
         let most = self
             .min_cluster_size
             .map_or(MOST_NEIGHBOURS, |size| size.saturating_sub(1).clamp(FEWEST, MOST_NEIGHBOURS));
-        let graph =
-            Graph::new(space, exact.first_copies()?, most, optics.stored_limit(space), workers)?;
+        let graph = Graph::new(space, exact.first_copies()?, most, optics, workers)?;
 
         workers.begin("clusters", 0);
         let heights = Heights::new(&graph, workers)?;

@@ -12,10 +12,10 @@ use super::clusters::Clusters;
 use super::graph::{Graph, Link};
 use super::heights::Heights;
 use super::regions::{Regions, count_of};
-use crate::graph::Groups;
 use crate::index::Run;
 use crate::input::NONE;
 use crate::ordering::{Offers, Seeds, walk};
+use crate::points::Groups;
 use crate::runtime::{Workers, memory};
 use crate::{ClusterOrder, Clustering, Node, Result};
 

@@ -251,8 +251,8 @@ impl<'a> Sums<'a> {
 
     fn new(values: &'a [f64]) -> Self {
         let coarser = |layer: &[f64]| -> Option<Vec<f64>> {
-            let groups = layer.chunks_exact(Self::GROUP);
-            (groups.len() > 0).then(|| groups.map(|group| group.iter().sum()).collect())
+            let groups = layer.as_chunks::<{ Sums::GROUP }>().0;
+            (!groups.is_empty()).then(|| groups.iter().map(|group| group.iter().sum()).collect())
         };
         let layers = std::iter::successors(coarser(values), |layer| coarser(layer)).collect();
         Self { values, layers }

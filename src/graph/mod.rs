@@ -17,11 +17,11 @@
 //! form a *basin*, and any two of them are joined by offers no higher than their core distances. So
 //! if a point of the basin of `p` makes `o` a cheaper offer, `p → o` is never the cheapest across a cut.
 
-mod duplicates;
+mod shared;
 mod spanning;
 mod union_find;
 
-pub(crate) use duplicates::{Duplicates, Groups, dense_words, hash_of, sparse_words};
+pub(crate) use shared::SharedEdges;
 pub(crate) use union_find::UnionFind;
 
 use crate::Result;
@@ -61,15 +61,17 @@ pub(crate) enum Serves {
 }
 
 impl Graph {
-    /// Completes the neighbourhoods to the graph, unless ties make it exceed the budget.
-    pub fn new(
+    /// The graph of an index, unless it exceeds the budget.
+    pub fn of(
         index: &dyn Index,
-        neighbourhoods: Neighbourhoods,
         density: &Density,
         serves: Serves,
         budget: &Budget,
         workers: &Workers,
     ) -> Result<Option<Self>> {
+        let Some(neighbourhoods) = index.neighbourhoods(density, budget, workers)? else {
+            return Ok(None);
+        };
         let len = neighbourhoods.core_keys.len();
         let basins = spanning::basins(&neighbourhoods, workers)?;
         let Some(tree_edges) =
@@ -183,7 +185,7 @@ fn reversed_edges(
             denser[len] = neighbour;
             len += usize::from(core_keys[neighbour as usize] < core_keys[to]);
         }
-        index.keys(to as u32, &denser[..len], &mut keys[..len]);
+        index.keys(to as u32, &denser[..len], &mut keys[..len])?;
         let offers = denser[..len].iter().copied().zip(keys.iter().copied());
         let order = |(from, key): (u32, f64)| {
             u128::from(key.to_bits().max(core_keys[from as usize].to_bits())) << 32

@@ -64,6 +64,7 @@ pub(super) fn unlisted_edges(
             density: *density,
             budget,
             core_keys,
+            floors: &neighbourhoods.floors,
             labels: &labels,
             lineage: &lineage,
             rows: index.rows(),

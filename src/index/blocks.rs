@@ -4,9 +4,10 @@
 use bytemuck::{Pod, Zeroable};
 use pulp::Simd;
 
+use crate::Result;
 use crate::metric::kernel::{Fold, Tally};
-use crate::runtime::{Workers, memory, spans};
-use crate::{Dense, Result};
+use crate::points::Points;
+use crate::runtime::{Workers, memory};
 
 /// Points in a block: the lanes of the widest vector.
 pub(crate) const BLOCK: usize = 8;
@@ -25,16 +26,22 @@ pub(crate) struct Blocks {
 
 impl Blocks {
     /// Copies the given rows. The last block is filled up with copies of the last row.
-    pub fn gather(points: Dense, rows: &[u32], workers: &Workers) -> Result<Self> {
+    pub fn gather(points: Points, rows: &[u32], workers: &Workers) -> Result<Self> {
         let (columns, blocks) = (points.columns(), rows.len().div_ceil(BLOCK));
         memory::expect(blocks * columns, size_of::<Column>())?;
         let mut data: Vec<Column> = bytemuck::zeroed_vec(blocks * columns);
         let size = 4096usize.div_ceil(columns);
-        workers.map(data.chunks_mut(size * columns).zip(spans(blocks, size)), |(data, span)| {
-            for (block, number) in data.chunks_exact_mut(columns).zip(span) {
+        let tasks = data.chunks_mut(size * columns).zip(rows.chunks(size * BLOCK));
+        workers.map_with(tasks, Vec::new, |buffer, (data, rows)| {
+            let dense = points.as_dense();
+            let read = if dense.is_some() { &[] } else { &*points.read(rows, buffer)? };
+            for (number, block) in data.chunks_exact_mut(columns).enumerate() {
                 for lane in 0..BLOCK {
-                    let row =
-                        points.row(rows[(number * BLOCK + lane).min(rows.len() - 1)] as usize);
+                    let at = (number * BLOCK + lane).min(rows.len() - 1);
+                    let row = match dense {
+                        Some(all) => all.row(rows[at] as usize),
+                        None => &read[at * columns..][..columns],
+                    };
                     block.iter_mut().zip(row).for_each(|(column, &value)| column.0[lane] = value);
                 }
             }

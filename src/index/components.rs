@@ -6,6 +6,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::scan::Floors;
 use super::ties::{Lineage, Ties};
 use super::{Budget, Density};
 use crate::Result;
@@ -22,6 +23,7 @@ pub(crate) struct Components<'a> {
     pub density: Density<'a>,
     pub budget: &'a Budget,
     pub core_keys: &'a [f64],
+    pub floors: &'a Floors,
     /// Each point's component; [`NONE`](crate::input::NONE) for a point that is not core.
     pub labels: &'a [u32],
     pub lineage: &'a Lineage<'a>,

@@ -71,6 +71,11 @@ impl Masses {
         rows as f64 * self.unit
     }
 
+    /// The number of rows or points.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     pub fn total(&self) -> f64 {
         self.total
     }

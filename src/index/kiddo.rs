@@ -5,8 +5,9 @@
 
 use kiddo::{ImmutableKdTree, SquaredEuclidean};
 
+use super::blocks::Blocks;
 use crate::runtime::memory;
-use crate::{Dense, Error, Result};
+use crate::{Error, Result};
 
 /// Far more than the rounding of any sum or bound in a search.
 const MARGIN: f64 = 1.0 + 1e-12;
@@ -27,14 +28,15 @@ pub(crate) fn suits(points: usize, columns: usize) -> bool {
     points <= MOST_POINTS && matches!(columns, 2 | 3)
 }
 
-/// Indexes the rows of `points`.
-pub(crate) fn index(points: Dense) -> Result<Box<dyn PointQueries>> {
-    memory::expect(points.rows(), 128)?;
-    if points.columns() == 2 { build::<2>(points) } else { build::<3>(points) }
+/// Indexes the points of our own tree.
+pub(crate) fn index(points: &Blocks) -> Result<Box<dyn PointQueries>> {
+    memory::expect(points.len, 160)?;
+    if points.columns == 2 { build::<2>(points) } else { build::<3>(points) }
 }
 
-fn build<const K: usize>(points: Dense) -> Result<Box<dyn PointQueries>> {
-    let tree = ImmutableKdTree::<f64, K>::new_from_slice(points.values().as_chunks().0)
+fn build<const K: usize>(points: &Blocks) -> Result<Box<dyn PointQueries>> {
+    let values: Vec<f64> = (0..points.len).flat_map(|point| points.point(point)).collect();
+    let tree = ImmutableKdTree::<f64, K>::new_from_slice(values.as_chunks().0)
         .map_err(|cause| Error::Invalid(format!("cannot index the rows: {cause}")))?;
     Ok(Box::new(tree))
 }

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::Patience;
+use super::scan::Floors;
 use crate::Result;
 use crate::runtime::memory;
 
@@ -63,10 +65,12 @@ impl<T> Run<T> {
 /// Each point's core key, and the other points whose level from it is at most its core level.
 ///
 /// A point that is not core has an infinite key, and lists all points within `max_eps`.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct Neighbourhoods {
     pub core_keys: Vec<f64>,
     pub runs: Vec<Run<u32>>,
+    /// What a scan has learnt of the other pairs, for the spanning tree.
+    pub floors: Floors,
 }
 
 impl Neighbourhoods {
@@ -82,11 +86,13 @@ impl Neighbourhoods {
 pub(crate) struct Budget {
     limit: usize,
     spent: AtomicUsize,
+    /// A tree's search for the spanning tree gives up on this too.
+    pub patience: Patience,
 }
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self { limit, spent: AtomicUsize::new(0) }
+        Self { limit, spent: AtomicUsize::new(0), patience: Patience::new(usize::MAX) }
     }
 
     pub fn spend(&self, edges: usize) {
@@ -99,6 +105,6 @@ impl Budget {
     }
 
     pub fn is_exceeded(&self) -> bool {
-        !self.allows(0)
+        !self.allows(0) || self.patience.is_lost()
     }
 }

@@ -10,6 +10,8 @@ mod components;
 mod density;
 pub(crate) mod kiddo;
 mod lists;
+pub(crate) mod offer;
+mod patience;
 pub(crate) mod pool;
 pub(crate) mod rows;
 pub(crate) mod scan;
@@ -19,6 +21,7 @@ pub(crate) mod tree;
 pub(crate) use components::{Components, Edge, Findings};
 pub(crate) use density::{Density, Masses};
 pub(crate) use lists::{Budget, Neighbourhoods, RUN, Run};
+pub(crate) use patience::Patience;
 pub(crate) use ties::{Lineage, slot_of_pair};
 
 use crate::Result;
@@ -30,7 +33,7 @@ pub(crate) trait Index: Sync {
     fn rows(&self) -> &[u32];
 
     /// Sets `keys[i]` to the key between `point` and `others[i]`.
-    fn keys(&self, point: u32, others: &[u32], keys: &mut [f64]);
+    fn keys(&self, point: u32, others: &[u32], keys: &mut [f64]) -> Result<()>;
 
     /// The neighbourhoods of all points, unless they exceed the budget.
     fn neighbourhoods(

@@ -4,6 +4,7 @@
 //! constant time whatever `min_samples` is. A candidate's key may be known only as an interval.
 
 use super::Density;
+use crate::Result;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Candidate {
@@ -28,7 +29,7 @@ impl Candidate {
     }
 
     #[inline(always)]
-    fn low(&self) -> f64 {
+    pub fn low(&self) -> f64 {
         self.key * f64::from(self.certainty)
     }
 }
@@ -78,7 +79,7 @@ impl Pool {
 
     /// Lowers the bound as far as the candidates allow, and drops those beyond it.
     pub fn thin(&mut self, density: &Density) {
-        let core = select_core(&mut self.candidates, density);
+        let core = core_of(&mut self.candidates, density);
         if core <= density.max_key.min(self.core) {
             (self.core, self.bound) = (core, density.bound(core));
         }
@@ -97,30 +98,70 @@ impl Pool {
         }
     }
 
-    /// Gives the candidates that may lie at the core key, or tie with it, the keys that `exact_keys`
-    /// sets for their points, and thins. Those that are surely nearer keep their intervals.
-    pub fn settle(&mut self, density: &Density, exact_keys: impl FnOnce(&[u32], &mut [f64])) {
-        let as_low = |candidate: &Candidate| Candidate::exact(candidate.low(), candidate.point);
-        let least_core =
-            select_core(&mut self.candidates.iter().map(as_low).collect::<Vec<_>>(), density);
-        let is_vague = |candidate: &Candidate| {
-            candidate.certainty < 1.0
-                && (candidate.key >= least_core || candidate.key > density.max_key)
-        };
-        let points: Vec<u32> = self
-            .candidates
-            .iter()
-            .filter(|candidate| is_vague(candidate))
-            .map(|candidate| candidate.point)
-            .collect();
+    /// Gives exact keys to the candidates that may lie at the core key, or tie with it, and thins.
+    /// Those that are surely nearer keep their intervals. `exact_keys` sets the keys of some points.
+    ///
+    /// The most promising go first, as their keys rule out many others. Unless the pool is to be
+    /// settled `wholly`, only they get theirs.
+    pub fn settle(
+        &mut self,
+        density: &Density,
+        wholly: bool,
+        mut exact_keys: impl FnMut(&[u32], &mut [f64]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut lows, mut points, mut keys) = (Vec::new(), Vec::new(), Vec::new());
+        for is_last in [false, true].into_iter().take(1 + usize::from(wholly)) {
+            lows.clear();
+            lows.extend(
+                self.candidates.iter().map(|each| Candidate::exact(each.low(), each.point)),
+            );
+            let least_core = core_of(&mut lows, density);
+            let is_vague = |candidate: &Candidate| {
+                (candidate.certainty < 1.0)
+                    & ((candidate.key >= least_core) | (candidate.key > density.max_key))
+                    & (is_last | (candidate.low() <= least_core))
+            };
+            points.clear();
+            points.extend(
+                self.candidates.iter().filter(|each| is_vague(each)).map(|each| each.point),
+            );
+            keys.resize(points.len(), 0.0);
+            exact_keys(&points, &mut keys)?;
+            for (candidate, &key) in
+                self.candidates.iter_mut().filter(|each| is_vague(each)).zip(&keys)
+            {
+                *candidate = Candidate::exact(key, candidate.point);
+            }
+            self.thin(density);
+        }
+        Ok(())
+    }
+
+    /// Gives exact keys to all candidates that lack them.
+    pub fn make_exact(
+        &mut self,
+        exact_keys: impl FnOnce(&[u32], &mut [f64]) -> Result<()>,
+    ) -> Result<()> {
+        let vague = self.candidates.iter().filter(|each| each.certainty < 1.0);
+        let points: Vec<u32> = vague.map(|each| each.point).collect();
         let mut keys = vec![0.0; points.len()];
-        exact_keys(&points, &mut keys);
+        exact_keys(&points, &mut keys)?;
         for (candidate, key) in
-            self.candidates.iter_mut().filter(|candidate| is_vague(candidate)).zip(keys)
+            self.candidates.iter_mut().filter(|each| each.certainty < 1.0).zip(keys)
         {
             *candidate = Candidate::exact(key, candidate.point);
         }
-        self.thin(density);
+        Ok(())
+    }
+
+    /// Drops the candidates at or beyond the core key that it does not need. The pool must be settled.
+    pub fn drop_ties(&mut self, density: &Density) {
+        let mut lacking = density.needed();
+        self.candidates.retain(|candidate| {
+            let is_needed = candidate.key == self.core && lacking > 0.0;
+            lacking -= if is_needed { density.masses.of(candidate.point) } else { 0.0 };
+            candidate.key < self.core || is_needed
+        });
     }
 
     pub fn candidates(&self) -> &[Candidate] {
@@ -133,32 +174,41 @@ impl Pool {
     }
 }
 
-/// The least key within which the candidates have the needed mass; infinite if there is none.
-fn select_core(mut candidates: &mut [Candidate], density: &Density) -> f64 {
+fn core_of(candidates: &mut [Candidate], density: &Density) -> f64 {
     // Keys are not negative, so they are ordered as their bits are, which compare faster.
-    let order = |candidate: &Candidate| candidate.key.to_bits();
+    let core = select_core(candidates, density, |each| each.key.to_bits(), |each| each.point);
+    core.map_or(f64::INFINITY, |candidate| candidate.key)
+}
+
+/// The first candidate, by `order`, with which they have the needed mass.
+#[inline(always)]
+pub(crate) fn select_core<T: Copy>(
+    mut candidates: &mut [T],
+    density: &Density,
+    order: impl Fn(&T) -> u64 + Copy,
+    point: impl Fn(&T) -> u32,
+) -> Option<T> {
     if density.masses.are_equal() {
         let rank = density.min_samples - 1;
-        return if rank < candidates.len() {
-            candidates.select_nth_unstable_by_key(rank, order).1.key
-        } else {
-            f64::INFINITY
-        };
+        return (rank < candidates.len())
+            .then(|| *candidates.select_nth_unstable_by_key(rank, order).1);
     }
-    let mut needed = density.needed();
+    // Most masses are typical, so the first guess is often right.
+    let (mut needed, mut guess) = (density.needed(), density.typical_size.saturating_sub(1));
     while !candidates.is_empty() {
-        let (nearer, middle, farther) =
-            candidates.select_nth_unstable_by_key(candidates.len() / 2, order);
-        let mass: f64 = nearer.iter().map(|candidate| density.masses.of(candidate.point)).sum();
-        let with_middle = mass + density.masses.of(middle.point);
+        let rank = if guess < candidates.len() { guess } else { candidates.len() / 2 };
+        let (nearer, middle, farther) = candidates.select_nth_unstable_by_key(rank, order);
+        let mass: f64 = nearer.iter().map(|each| density.masses.of(point(each))).sum();
+        let with_middle = mass + density.masses.of(point(middle));
         if mass >= needed {
             candidates = nearer;
         } else if with_middle >= needed {
-            return middle.key;
+            return Some(*middle);
         } else {
             needed -= with_middle;
             candidates = farther;
         }
+        guess = usize::MAX;
     }
-    f64::INFINITY
+    None
 }

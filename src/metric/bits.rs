@@ -1,5 +1,10 @@
 //! Distances between sets, from their sizes and the size of their intersection.
 
+use super::prepare::check_finite;
+use crate::Result;
+use crate::points::{Form, Points};
+use crate::runtime::Workers;
+
 /// A distance between boolean rows, by its name in SciPy. Where a formula gives 0 / 0, it is 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -53,5 +58,54 @@ impl BooleanMetric {
                 (2.0 * a * b, both * (columns - both - a - b) + a * b)
             }),
         }
+    }
+}
+
+/// A boolean metric on rows of so many columns. A dense row is packed into *coordinates*, each a
+/// whole number that holds 32 columns, so that it is stored and compared as any other row.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sets {
+    pub metric: BooleanMetric,
+    pub columns: usize,
+}
+
+impl Sets {
+    pub fn pack(&self, rows: Points, workers: &Workers) -> Result<Form> {
+        let width = self.columns.div_ceil(32);
+        let packed = rows.convert(width, workers, |first, rows, packed: &mut [f64]| {
+            let rows = rows.chunks_exact(self.columns).zip(packed.chunks_exact_mut(width));
+            for (number, (row, packed)) in (first..).zip(rows) {
+                check_finite(number, row)?;
+                for (coordinate, values) in packed.iter_mut().zip(row.chunks(32)) {
+                    let bits = values
+                        .iter()
+                        .enumerate()
+                        .map(|(bit, &value)| u32::from(value != 0.0) << bit);
+                    *coordinate = f64::from(bits.fold(0, |all, bit| all | bit));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Form::Copied(packed, width))
+    }
+
+    /// The bits of a packed row, 64 at a time.
+    #[inline(always)]
+    pub fn words(row: &[f64]) -> impl Iterator<Item = u64> + Clone {
+        row.chunks(2)
+            .map(|pair| pair.iter().fold(0, |word, &half| word << 32 | u64::from(half as u32)))
+    }
+
+    /// The number of true columns.
+    #[inline(always)]
+    pub fn size(words: impl Iterator<Item = u64>) -> f64 {
+        f64::from(words.map(u64::count_ones).sum::<u32>())
+    }
+
+    pub fn between(&self, a: &[f64], b: &[f64]) -> f64 {
+        let (a, b) = (Self::words(a), Self::words(b));
+        let mut key = [Self::size(a.clone().zip(b.clone()).map(|(a, b)| a & b))];
+        self.metric.convert(self.columns as f64, Self::size(a), &[Self::size(b)], &mut key);
+        key[0]
     }
 }

@@ -227,6 +227,11 @@ impl Kernel {
         .min(f64::MAX)
     }
 
+    /// The largest key that rounding can leave between equal rows.
+    pub fn zero_key(&self) -> f64 {
+        if let Self::Cosine { columns } = self { rounding_error(*columns) } else { 0.0 }
+    }
+
     /// The key of two dense rows.
     #[inline(always)]
     pub fn between(&self, a: &[f64], b: &[f64]) -> f64 {

@@ -1,14 +1,14 @@
 //! Checks rows of features and puts them in the form that their metric's kernel expects.
 
-use std::borrow::Cow;
 use std::f64::consts::FRAC_PI_2;
 
 use super::Metric;
 use super::kernel::Kernel;
 use super::scale::{Scale, Shape};
 use crate::error::ensure;
-use crate::runtime::{Workers, memory, spans};
-use crate::{Dense, Error, Result, Sparse};
+use crate::points::{Form, Points};
+use crate::runtime::{Workers, memory, spans, vectorised};
+use crate::{Error, Result, Sparse};
 
 /// Coordinates are magnified if even the largest key is below this, to keep others from underflow.
 const SMALLEST_KEY: f64 = 1e-60;
@@ -16,10 +16,10 @@ const SMALLEST_KEY: f64 = 1e-60;
 /// Keys must stay below this, so that sums and margins of a few of them are finite.
 const LARGEST_KEY: f64 = 1e300;
 
-/// Values that one task converts.
-const TASK_VALUES: usize = 1 << 16;
+/// Up to this many columns a tree holds the rows in float64 anyway, and its passes want them so.
+pub(crate) const NARROW: usize = 7;
 
-/// A metric, resolved for one data set.
+/// A metric on numbers, resolved for one data set.
 #[derive(Debug, Clone)]
 pub(crate) struct Geometry {
     pub kernel: Kernel,
@@ -29,18 +29,6 @@ pub(crate) struct Geometry {
     high: Vec<f64>,
     /// A power of two by which coordinates are multiplied, which changes no digit of a distance.
     magnification: f64,
-}
-
-/// Dense rows, ready for their kernel.
-pub(crate) struct Coordinates<'a> {
-    values: Cow<'a, [f64]>,
-    columns: usize,
-}
-
-impl Coordinates<'_> {
-    pub fn view(&self) -> Dense<'_> {
-        Dense::new(&self.values, self.columns).expect("preparation keeps the rows whole")
-    }
 }
 
 impl Metric {
@@ -108,26 +96,27 @@ impl Metric {
         })
     }
 
-    /// Applies this metric's change to each row.
-    fn transform<'a>(&self, rows: Dense<'a>, workers: &Workers) -> Result<Coordinates<'a>> {
+    /// Applies this metric's change to each row. Only rare metrics make a copy of wide rows.
+    fn transform(&self, rows: Points, workers: &Workers) -> Result<Form> {
+        let (given, is_narrow) = (rows.columns(), rows.columns() <= NARROW);
         let columns = match self {
-            Self::Haversine => 3,
-            Self::Mahalanobis { .. } | Self::Cosine | Self::Correlation => rows.columns(),
-            _ => return Ok(Coordinates { values: rows.values().into(), columns: rows.columns() }),
-        };
-        memory::expect(rows.rows() * columns, size_of::<f64>())?;
-        let mut values = vec![0.0; rows.rows() * columns];
-        let size = TASK_VALUES.div_ceil(columns);
-        workers.map(
-            values.chunks_mut(size * columns).zip(spans(rows.rows(), size)),
-            |(values, span)| {
-                values
-                    .chunks_exact_mut(columns)
-                    .zip(span)
-                    .try_for_each(|(out, row)| self.transform_row(row, rows.row(row), out))
+            Self::Cosine if !is_narrow => match lengths(rows, workers)? {
+                Some(lengths) => return Ok(Form::Divided(lengths)),
+                None => given,
             },
-        )?;
-        Ok(Coordinates { values: values.into(), columns })
+            Self::Haversine => 3,
+            Self::Mahalanobis { .. } | Self::Cosine | Self::Correlation => given,
+            _ if is_narrow && rows.as_dense().is_none() => {
+                return Ok(Form::Copied(rows.to_vec(workers)?, given));
+            }
+            _ => return Ok(Form::AsGiven),
+        };
+        let values = rows.convert(columns, workers, |first, rows, values| {
+            let mut rows =
+                (first..).zip(rows.chunks_exact(given).zip(values.chunks_exact_mut(columns)));
+            rows.try_for_each(|(number, (row, out))| self.transform_row(number, row, out))
+        })?;
+        Ok(Form::Copied(values, columns))
     }
 
     fn transform_row(&self, number: usize, row: &[f64], out: &mut [f64]) -> Result<()> {
@@ -173,34 +162,33 @@ impl Metric {
 }
 
 impl Geometry {
-    pub fn dense<'a>(
-        metric: &Metric,
-        rows: Dense<'a>,
-        workers: &Workers,
-    ) -> Result<(Self, Coordinates<'a>)> {
-        let (kernel, shape) = metric.formula(rows.columns())?;
-        let mut coordinates = metric.transform(rows, workers)?;
-        let (low, high) = column_ranges(coordinates.view(), workers)?;
+    /// Returns the form in which the kernel reads the rows too.
+    pub fn dense(metric: &Metric, given: Points, workers: &Workers) -> Result<(Self, Form)> {
+        let (kernel, shape) = metric.formula(given.columns())?;
+        let form = metric.transform(given, workers)?;
+        let (low, high) = ranges_in(&form, given, workers)?;
         let mut geometry = Self::new(metric, kernel, shape, low, high)?;
-        geometry.magnify(&mut coordinates);
-        let rows = coordinates.view();
+        let form = geometry.magnify(form, given, workers)?;
+        let (rows, mut buffers, mut outcome) = (form.of(given), [Vec::new(), Vec::new()], Ok(()));
+        let first = rows.read(&[0], &mut buffers[0])?.to_vec();
         let from_first =
-            (1..rows.rows()).map(|row| geometry.kernel.between(rows.row(0), rows.row(row)));
+            (1..rows.rows()).map_while(|row| match rows.span(row..row + 1, &mut buffers[1]) {
+                Ok(row) => Some(geometry.kernel.between(&first, row)),
+                Err(error) => {
+                    outcome = Err(error);
+                    None
+                }
+            });
         geometry.scale = geometry.scale.fitted_to(from_first);
-        Ok((geometry, coordinates))
+        outcome.map(|()| (geometry, form))
     }
 
-    /// Prepares rows that are to be compared with the fitted ones. The geometry spans both.
-    pub fn dense_queries<'a>(
-        &self,
-        metric: &Metric,
-        rows: Dense<'a>,
-        workers: &Workers,
-    ) -> Result<(Self, Coordinates<'a>)> {
-        let mut coordinates = metric.transform(rows, workers)?;
-        let (low, high) = column_ranges(coordinates.view(), workers)?;
-        self.magnify(&mut coordinates);
-        Ok((self.widened(&low, &high)?, coordinates))
+    /// Checks rows that are to be compared with the fitted ones, and returns their form.
+    pub fn dense_queries(&self, metric: &Metric, given: Points, workers: &Workers) -> Result<Form> {
+        let form = metric.transform(given, workers)?;
+        let (low, high) = ranges_in(&form, given, workers)?;
+        self.widened(&low, &high)?;
+        self.magnify(form, given, workers)
     }
 
     /// Returns the new values of the matrix too. The scale is not yet fitted to the data.
@@ -286,19 +274,21 @@ impl Geometry {
         Ok(self)
     }
 
-    fn magnify(&self, coordinates: &mut Coordinates) {
+    fn magnify(&self, form: Form, given: Points, workers: &Workers) -> Result<Form> {
         if self.magnification == 1.0 {
-            return;
+            return Ok(form);
         }
+        let mut values = form.of(given).to_vec(workers)?;
         // A constant column may be far larger than any width, so it is moved to zero first.
         let origins = self
             .low
             .iter()
             .zip(&self.high)
             .map(|(&low, &high)| if low == high { low } else { 0.0 });
-        for (value, origin) in coordinates.values.to_mut().iter_mut().zip(origins.cycle()) {
+        for (value, origin) in values.iter_mut().zip(origins.cycle()) {
             *value = (*value - origin) * self.magnification;
         }
+        Ok(Form::Copied(values, self.columns()))
     }
 
     pub fn columns(&self) -> usize {
@@ -314,6 +304,7 @@ impl Geometry {
     }
 
     /// Whether a row is at distance zero from its copies, so that they can be collapsed into one.
+    #[inline(always)]
     pub fn collapses(&self, row: &[f64]) -> bool {
         !matches!(self.kernel, Kernel::Cosine { .. }) || row.iter().any(|&value| value != 0.0)
     }
@@ -327,27 +318,74 @@ pub(crate) fn check_finite<T: Copy + Into<f64>>(number: usize, row: &[T]) -> Res
     Ok(())
 }
 
+/// What [`normalise`] divides each row by, unless some row is so extreme that it takes two steps.
+fn lengths(rows: Points, workers: &Workers) -> Result<Option<Vec<f64>>> {
+    let origin = vec![0.0; rows.columns()];
+    let lengths = rows.convert(1, workers, |first, rows, sums: &mut [f64]| {
+        let rows = rows.chunks_exact(origin.len());
+        Kernel::Squares.keys_from(&origin, rows.clone(), sums);
+        for (number, (sum, row)) in (first..).zip(sums.iter_mut().zip(rows)) {
+            *sum = if (SMALLEST_KEY..LARGEST_KEY).contains(sum) {
+                sum.sqrt()
+            } else {
+                check_finite(number, row)?;
+                f64::from(row == origin)
+            };
+        }
+        Ok(())
+    })?;
+    Ok(lengths.iter().all(|&length| length > 0.0).then_some(lengths))
+}
+
+/// Bounds on the values of each column. Rows of length one need no pass over them for that.
+fn ranges_in(form: &Form, given: Points, workers: &Workers) -> Result<(Vec<f64>, Vec<f64>)> {
+    match form {
+        Form::Divided(_) => Ok((vec![-1.0; given.columns()], vec![1.0; given.columns()])),
+        _ => column_ranges(form.of(given), workers),
+    }
+}
+
 /// The least and the greatest value of each column, all of which must be finite.
-pub(crate) fn column_ranges(rows: Dense, workers: &Workers) -> Result<(Vec<f64>, Vec<f64>)> {
+pub(crate) fn column_ranges<'a>(
+    rows: impl Into<Points<'a>>,
+    workers: &Workers,
+) -> Result<(Vec<f64>, Vec<f64>)> {
+    let rows: Points = rows.into();
     let columns = rows.columns();
     // Narrow rows are taken several at a time, so that the inner loop is long enough to vectorise.
     let width = columns * 32usize.div_ceil(columns);
-    let widen = |(low, high): &mut (Vec<f64>, Vec<f64>), lows: &[f64], highs: &[f64]| {
+    #[inline(always)]
+    fn widen((low, high): &mut (Vec<f64>, Vec<f64>), lows: &[f64], highs: &[f64]) {
         low.iter_mut()
             .zip(lows)
             .for_each(|(low, &value)| *low = if value < *low { value } else { *low });
         high.iter_mut()
             .zip(highs)
             .for_each(|(high, &value)| *high = if value > *high { value } else { *high });
-    };
+    }
     let empty = |len| (vec![f64::INFINITY; len], vec![f64::NEG_INFINITY; len]);
-    let parts = workers.map(spans(rows.rows(), TASK_VALUES.div_ceil(columns).max(64)), |span| {
-        let values = &rows.values()[span.start * columns..span.end * columns];
-        if check_finite(0, values).is_err() {
-            span.into_iter().try_for_each(|row| check_finite(row, rows.row(row)))?;
-        }
+    let (size, task) = (rows.batch_size(), rows.rows().div_ceil(256).max(4 * rows.batch_size()));
+    let parts = workers.map_with(spans(rows.rows(), task), Vec::new, |buffer, task| {
         let mut ranges = empty(width);
-        values.chunks(width).for_each(|values| widen(&mut ranges, values, values));
+        for first in task.clone().step_by(size) {
+            let values = rows.span(first..task.end.min(first + size), buffer)?;
+            let are_finite = vectorised(
+                workers.arch,
+                #[inline(always)]
+                || {
+                    for values in values.chunks(width) {
+                        widen(&mut ranges, values, values);
+                    }
+                    values.iter().fold(true, |all, value| all & value.is_finite())
+                },
+            );
+            if !are_finite {
+                (first..)
+                    .zip(values.chunks(columns))
+                    .try_for_each(|(number, row)| check_finite(number, row))?;
+            }
+            workers.advance(0)?;
+        }
         Ok(ranges)
     })?;
     let mut ranges = empty(columns);

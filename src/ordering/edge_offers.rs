@@ -2,10 +2,10 @@
 
 use super::ClusterOrder;
 use super::walk::{Offers, Seeds, walk};
-use crate::graph::Groups;
 use crate::index::Density;
 use crate::index::pool::{Candidate, Pool};
 use crate::metric::scale::Scale;
+use crate::points::Groups;
 use crate::runtime::{Workers, memory, prefetch, spans};
 use crate::{Result, Sparse};
 
@@ -54,7 +54,7 @@ pub(crate) fn walk_edges(
     workers.begin("core distances", edges.rows());
     workers.map_with(tasks, Pool::default, |pool, (core_keys, points)| {
         for (core_key, point) in core_keys.iter_mut().zip(points) {
-            edge_neighbourhood(edges, point, density, pool);
+            edge_neighbourhood(edges, (point, true), density, pool);
             *core_key = pool.core;
         }
         workers.advance(core_keys.len())
@@ -63,12 +63,18 @@ pub(crate) fn walk_edges(
     walk(EdgeOffers { edges, core_keys: &core_keys, scale, max_key }, groups, workers)
 }
 
-/// Fills `pool` with the neighbourhood of `point`. Without an edge to itself, it is at zero.
-pub(crate) fn edge_neighbourhood(edges: Sparse, point: usize, density: &Density, pool: &mut Pool) {
+/// Fills `pool` with the neighbourhood of `point`. If it `is_target` and has no edge to itself, it is
+/// at zero.
+pub(crate) fn edge_neighbourhood(
+    edges: Sparse,
+    (point, is_target): (usize, bool),
+    density: &Density,
+    pool: &mut Pool,
+) {
     let (targets, keys) = edges.row(point);
     pool.reset(density);
     pool.extend(keys.iter().zip(targets).map(|(&key, &target)| Candidate::exact(key, target)));
-    if !targets.contains(&(point as u32)) {
+    if is_target && !targets.contains(&(point as u32)) {
         pool.push(Candidate::exact(0.0, point as u32));
     }
     pool.thin(density);

@@ -5,6 +5,7 @@ mod edge_offers;
 mod graph_offers;
 mod row_cache;
 mod row_offers;
+mod scan_offers;
 mod seed_heap;
 mod tree_offers;
 mod walk;
@@ -12,6 +13,7 @@ mod walk;
 pub(crate) use copies::copies_in_graph;
 pub(crate) use edge_offers::{EdgeOffers, edge_neighbourhood, walk_edges};
 pub(crate) use row_offers::RowOffers;
+pub(crate) use scan_offers::ScanOffers;
 pub(crate) use tree_offers::TreeOffers;
 pub(crate) use walk::{Offers, Seeds, walk};
 

@@ -11,7 +11,7 @@ use crate::index::pool::Pool;
 use crate::index::rows::{self, Rows};
 use crate::runtime::{Workers, memory};
 
-/// Rows that one task computes, which share their passes over the data.
+/// Rows that one task computes.
 const BLOCK_ROWS: usize = 4;
 
 /// The most blocks computed at once.
@@ -119,10 +119,10 @@ impl<'a> RowCache<'a> {
         let (len, arch) = (states.len(), workers.arch);
         workers.map(spare, |(_, Block { points, radii, keys, pool, .. })| {
             keys.resize(keys.len().max(points.len() * len), 0.0);
-            rows.fill_each(points, &mut keys[..points.len() * len], arch)?;
             radii.clear();
-            for (&point, keys) in points.iter().zip(keys.chunks(len)) {
-                rows::neighbourhood(rows, point as usize, density, keys, pool, false, arch);
+            for (&point, keys) in points.iter().zip(keys.chunks_mut(len)) {
+                rows.fill(point as usize, keys, arch)?;
+                rows::neighbourhood(rows, (point as usize, true), density, keys, pool, false, arch);
                 let others = pool.candidates().iter().filter(|other| other.point != point);
                 // A pool that the point fills alone may have passed over its copies.
                 let nearest = others.map(|other| other.key).fold(pool.core, f64::min);

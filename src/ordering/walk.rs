@@ -13,8 +13,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use super::ClusterOrder;
 use super::seed_heap::{Seed, SeedHeap};
 use crate::Result;
-use crate::graph::Groups;
 use crate::input::NONE;
+use crate::points::Groups;
 use crate::runtime::{Workers, memory, spans};
 
 /// A source of offers. It may leave out any offer that the walk would never take, as long as each

@@ -13,7 +13,7 @@ use crate::error::ensure;
 use crate::index::Density;
 use crate::metric::scale::round;
 use crate::runtime::Workers;
-use crate::space::Space;
+use crate::space::View;
 use crate::{Data, Extractor, Optics, Result};
 pub(crate) use neighbours::{Neighbour, Neighbours};
 
@@ -48,35 +48,27 @@ impl Optics<'_> {
         data: impl Into<Data<'d>>,
         factor: OutlierFactor,
     ) -> Result<Vec<f64>> {
-        self.outlier_factors_given(data.into(), factor, None)
-    }
-
-    /// `order` is that of this data without a `max_eps`, if it is at hand. Only piles need it.
-    pub(crate) fn outlier_factors_given(
-        &self,
-        data: Data,
-        factor: OutlierFactor,
-        order: Option<Extractor>,
-    ) -> Result<Vec<f64>> {
-        ensure!(self.min_samples >= 2, "min_samples must be at least 2 for outlier factors");
         let unlimited = Self { max_eps: f64::INFINITY, ..*self };
-        unlimited.with_space(data, false, &mut |space, workers| {
-            unlimited.factors(space, factor, order, workers)
+        unlimited.with_space(data.into(), false, &mut |space, workers| {
+            unlimited.factors(space, factor, None, workers)
         })
     }
 
-    fn factors(
+    /// `max_eps` must be infinite. `order` is that of the data then, if it is at hand. Only piles need it.
+    pub(crate) fn factors(
         &self,
-        space: &Space,
+        space: &View,
         factor: OutlierFactor,
         order: Option<Extractor>,
         workers: &Workers,
     ) -> Result<Vec<f64>> {
+        ensure!(self.min_samples >= 2, "min_samples must be at least 2 for outlier factors");
         let density = Density::new(self.min_samples, self.max_eps, &space.masses, space.scale);
-        let neighbours = Neighbours::new(space, &density, self.stored_limit(space), workers)?;
+        let neighbours =
+            Neighbours::new(space, &density, self.stored_limit(space, &density), workers)?;
         let cores = &neighbours.core_distances;
         let lonely =
-            cores.iter().zip(space.groups.first_rows).filter(|(core, _)| core.is_infinite());
+            cores.iter().zip(&space.groups.first_rows).filter(|(core, _)| core.is_infinite());
         let lonely = lonely.map(|(_, &row)| row).min();
         ensure!(
             lonely.is_none(),

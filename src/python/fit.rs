@@ -4,9 +4,9 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::call::Resources;
-use super::extract::FittedOrdering;
+use super::predict::Index;
 use super::source::Source;
-use crate::{ClusterOrder, Data, Error, FastOptics, Optics, OutlierFactor};
+use crate::{ClusterOrder, Data, Error, FastOptics, Optics};
 
 /// The fields of a [`ClusterOrder`], as a dictionary of arrays.
 #[derive(IntoPyObject)]
@@ -43,18 +43,21 @@ pub(super) struct Density<'py> {
 }
 
 impl Density<'_> {
+    pub fn optics(&self) -> PyResult<Optics<'_>> {
+        let sample_weight =
+            self.sample_weight.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
+        Ok(Optics { max_eps: self.max_eps, sample_weight, ..Optics::new(self.min_samples) })
+    }
+
     /// Runs `job` on the source's data, without the GIL.
-    fn run<T: Send>(
+    pub fn run<T: Send>(
         &self,
         py: Python,
         source: &Source,
         resources: &Resources,
         job: impl FnOnce(Optics, Data) -> crate::Result<T> + Send,
     ) -> PyResult<T> {
-        let sample_weight =
-            self.sample_weight.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
-        let optics =
-            Optics { max_eps: self.max_eps, sample_weight, ..Optics::new(self.min_samples) };
+        let optics = self.optics()?;
         source.run(py, resources, |data, runtime| job(Optics { runtime, ..optics }, data))
     }
 }
@@ -66,10 +69,13 @@ fn fit<'py>(
     density: Density,
     alpha: f64,
     resources: Resources,
-) -> PyResult<Order<'py>> {
-    density
-        .run(py, &source, &resources, |optics, data| optics.fit_robust(data, alpha))
-        .map(|order| Order::new(py, order))
+) -> PyResult<(Order<'py>, Index)> {
+    let (order, space) = density.run(py, &source, &resources, |optics, data| {
+        optics.keeping_space(data, alpha == 1.0, &mut |space, workers| {
+            optics.robust_order(space, alpha, workers)
+        })
+    })?;
+    Ok((Order::new(py, order), Index::of_fit(space)))
 }
 
 #[pyfunction]
@@ -86,21 +92,6 @@ fn sweep<'py>(
 }
 
 #[pyfunction]
-fn outlier_factors<'py>(
-    py: Python<'py>,
-    source: Source,
-    density: Density,
-    is_lof: bool,
-    order: Option<FittedOrdering>,
-    resources: Resources,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
-    let factor = if is_lof { OutlierFactor::Lof } else { OutlierFactor::OpticsOf };
-    let order = order.as_ref().map(FittedOrdering::view).transpose()?;
-    let job = |optics: Optics, data: Data| optics.outlier_factors_given(data, factor, order);
-    Ok(density.run(py, &source, &resources, job)?.into_pyarray(py))
-}
-
-#[pyfunction]
 fn fast_fit<'py>(
     py: Python<'py>,
     source: Source,
@@ -110,10 +101,10 @@ fn fast_fit<'py>(
     resources: Resources,
 ) -> PyResult<Order<'py>> {
     let order = source.run(py, &resources, |data, runtime| {
-        let Data::Dense(rows, metric) = data else {
+        let Some((rows, metric)) = data.points().zip(data.metric()) else {
             return Err(Error::Invalid("random projections need dense features".into()));
         };
-        FastOptics { min_samples, n_projections, seed, metric, runtime }.fit(rows)
+        FastOptics { min_samples, n_projections, seed, metric: &metric, runtime }.fit_points(rows)
     })?;
     Ok(Order::new(py, order))
 }
@@ -121,7 +112,6 @@ fn fast_fit<'py>(
 pub(super) fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fit, module)?)?;
     module.add_function(wrap_pyfunction!(sweep, module)?)?;
-    module.add_function(wrap_pyfunction!(outlier_factors, module)?)?;
     module.add_function(wrap_pyfunction!(fast_fit, module)?)?;
     Ok(())
 }

@@ -19,12 +19,12 @@ fn cores() -> usize {
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_class::<predict::Predictor>()?;
     module.add_function(wrap_pyfunction!(cores, module)?)?;
     let leave_python = wrap_pyfunction!(call::leave_python, module)?;
     module.py().import("atexit")?.call_method1("register", (leave_python,))?;
     auto::register(module)?;
     fit::register(module)?;
+    predict::register(module)?;
     extract::register(module)?;
     subspace::register(module)
 }

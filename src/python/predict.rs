@@ -1,13 +1,95 @@
-//! The index of a fitted model, for new rows.
+//! The index of a fitted model, and the questions that search it.
+
+use std::sync::{Arc, OnceLock};
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use super::call::Resources;
+use super::call::{Call, Resources};
+use super::extract::FittedOrdering;
+use super::fit::Density;
 use super::source::Source;
+use crate::predict::Fitted;
+use crate::space::Space;
+use crate::{Data, Optics, OutlierFactor, Runtime};
 
+/// The index of some features. It does not hold them, so each question is given them again.
 #[pyclass(frozen, module = "optics_rs._native")]
-pub(super) struct Predictor(crate::Predictor);
+pub(super) struct Index {
+    space: OnceLock<Arc<Space>>,
+    fitted: OnceLock<Fitted>,
+}
+
+impl Index {
+    /// That of given distances holds nothing that a later question needs.
+    pub fn of_fit(space: Space) -> Self {
+        let space =
+            if space.features().is_some() { Arc::new(space).into() } else { OnceLock::new() };
+        Self { space, fitted: OnceLock::new() }
+    }
+
+    fn fitted(
+        &self,
+        features: Option<Data>,
+        optics: Optics,
+        core_distances: &[f64],
+    ) -> crate::Result<&Fitted> {
+        if let Some(fitted) = self.fitted.get() {
+            return Ok(fitted);
+        }
+        let fitted = optics.runtime.run(features.map_or(0, |data| data.size()), |workers| {
+            match self.space.get() {
+                Some(space) => Fitted::new(space.clone(), core_distances, optics.max_eps, workers),
+                None => Fitted::open(features, &optics, core_distances, workers),
+            }
+        })?;
+        self.space.get_or_init(|| fitted.space.clone());
+        Ok(self.fitted.get_or_init(|| fitted))
+    }
+}
+
+/// The facade's `Reference`: what new rows are compared with.
+#[derive(FromPyObject)]
+pub(super) struct Reference<'py> {
+    #[pyo3(attribute("search_index"))]
+    index: Bound<'py, Index>,
+    features: Option<Source<'py>>,
+    density: Density<'py>,
+    core_distances: PyReadonlyArray1<'py, f64>,
+    resources: Resources,
+}
+
+impl Reference<'_> {
+    /// Runs `job` on the fitted features and the queries, without the GIL.
+    pub fn run<T: Send>(
+        &self,
+        queries: &Source,
+        job: impl FnOnce(&Fitted, Option<Data>, Data, Runtime) -> crate::Result<T> + Send,
+    ) -> PyResult<T> {
+        let (call, index, cores, optics) = (
+            Call::default(),
+            self.index.get(),
+            self.core_distances.as_slice()?,
+            self.density.optics()?,
+        );
+        let run = |features: Option<Data>| {
+            queries.with_data(&call, |queries| {
+                call.run(self.index.py(), &self.resources, |runtime| {
+                    job(
+                        index.fitted(features, Optics { runtime, ..optics }, cores)?,
+                        features,
+                        queries,
+                        runtime,
+                    )
+                })
+            })
+        };
+        match &self.features {
+            Some(source) => source.with_data(&call, |data| run(Some(data))),
+            None => run(None),
+        }
+    }
+}
 
 /// The facade's `Clusters`.
 #[derive(FromPyObject)]
@@ -18,33 +100,54 @@ struct Clusters<'py> {
 }
 
 #[pymethods]
-impl Predictor {
+impl Index {
+    /// The first question fills it.
     #[new]
-    fn new(
-        py: Python,
-        fitted: Source,
-        core_distances: PyReadonlyArray1<f64>,
-        max_eps: f64,
-        resources: Resources,
-    ) -> PyResult<Self> {
-        let core_distances = core_distances.as_slice()?;
-        fitted.run(py, &resources, |data, runtime| {
-            crate::Predictor::new(data, core_distances, max_eps, runtime).map(Self)
-        })
+    fn new() -> Self {
+        Self { space: OnceLock::new(), fitted: OnceLock::new() }
     }
+}
 
-    fn labels<'py>(
-        &self,
-        py: Python<'py>,
-        rows: Source,
-        clusters: Clusters,
-        resources: Resources,
-    ) -> PyResult<Bound<'py, PyArray1<isize>>> {
-        let (labels, levels) = (clusters.labels.as_slice()?, clusters.levels.as_slice()?);
-        let first_copies = clusters.first_copies.as_slice()?;
-        let found = rows.run(py, &resources, |data, runtime| {
-            self.0.predict(data, runtime)?.labels(labels, levels, first_copies)
-        })?;
-        Ok(found.into_pyarray(py))
-    }
+#[pyfunction]
+fn predict<'py>(
+    reference: Reference<'py>,
+    rows: Source,
+    clusters: Clusters,
+) -> PyResult<Bound<'py, PyArray1<isize>>> {
+    let (labels, levels) = (clusters.labels.as_slice()?, clusters.levels.as_slice()?);
+    let first_copies = clusters.first_copies.as_slice()?;
+    let found = reference.run(&rows, |fitted, features, queries, runtime| {
+        fitted.predict(features, queries, runtime)?.labels(labels, levels, first_copies)
+    })?;
+    Ok(found.into_pyarray(reference.index.py()))
+}
+
+/// `order` is that of the source without a `max_eps`, if it is at hand.
+#[pyfunction]
+fn outlier_factors<'py>(
+    index: Bound<'py, Index>,
+    source: Source,
+    density: Density,
+    is_lof: bool,
+    order: Option<FittedOrdering>,
+    resources: Resources,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let factor = if is_lof { OutlierFactor::Lof } else { OutlierFactor::OpticsOf };
+    let (order, kept) = (order.as_ref().map(FittedOrdering::view).transpose()?, &index.get().space);
+    let factors = density.run(index.py(), &source, &resources, |optics, data| {
+        optics.runtime.run(data.size(), |workers| {
+            let space = match kept.get().filter(|_| data.features().is_some()) {
+                Some(space) => &**space,
+                None => &optics.open(data, true, workers)?,
+            };
+            optics.factors(&space.over(Some(&data), None, workers)?, factor, order, workers)
+        })
+    })?;
+    Ok(factors.into_pyarray(index.py()))
+}
+
+pub(super) fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<Index>()?;
+    module.add_function(wrap_pyfunction!(predict, module)?)?;
+    module.add_function(wrap_pyfunction!(outlier_factors, module)?)
 }

@@ -53,7 +53,10 @@ impl Formula<'_> {
 enum Values<'py> {
     Dense(PyReadonlyArray2<'py, f64>),
     Single(PyReadonlyArray2<'py, f32>),
-    Flags(PyReadonlyArray2<'py, u8>),
+    /// The bits of float16, which Rust lacks.
+    Half(PyReadonlyArray2<'py, u16>),
+    Bytes(PyReadonlyArray2<'py, u8>),
+    SignedBytes(PyReadonlyArray2<'py, i8>),
     Sparse {
         offsets: PyReadonlyArray1<'py, usize>,
         indices: PyReadonlyArray1<'py, u32>,
@@ -101,11 +104,16 @@ impl Source<'_> {
             (Values::Dense(array), Some(metric)) => work(Data::Dense(dense(array)?, metric)),
             (Values::Dense(array), None) => work(Data::Matrix(dense(array)?)),
             (Values::Single(array), None) => work(Data::Matrix32(dense(array)?)),
-            (Values::Flags(array), &Some(Metric::Boolean(metric))) => {
-                work(Data::Flags(dense(array)?, metric))
+            (Values::Single(array), Some(metric)) => work(Data::Stored(&dense(array)?, metric)),
+            (Values::Bytes(array), Some(metric)) => work(Data::Stored(&dense(array)?, metric)),
+            (Values::SignedBytes(array), Some(metric)) => {
+                work(Data::Stored(&dense(array)?, metric))
             }
-            (Values::Flags(array), Some(Metric::Hamming)) => {
-                work(Data::Flags(dense(array)?, BooleanMetric::Matching))
+            (Values::Half(array), Some(metric)) => {
+                let bits = dense(array)?;
+                let halves =
+                    Dense::<Half>::new(bytemuck::cast_slice(bits.values()), bits.columns())?;
+                work(Data::Stored(&halves, metric))
             }
             (Values::Sparse { offsets, indices, values, columns }, metric) => {
                 let matrix = Sparse::new(
@@ -125,6 +133,22 @@ impl Source<'_> {
             }
             _ => Err(PyValueError::new_err("this metric does not take data of this type")),
         }
+    }
+}
+
+/// A float16. Its conversion takes no branch, so that a row of them is widened in vectors.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
+struct Half(u16);
+
+impl From<Half> for f64 {
+    #[inline(always)]
+    fn from(Half(bits): Half) -> Self {
+        let (sign, size) = (u32::from(bits >> 15) << 31, u32::from(bits & 0x7fff));
+        let exponent_shift = if size < 0x7c00 { 112 } else { 224 };
+        let normal = f32::from_bits((size << 13) + (exponent_shift << 23));
+        let value = if size < 0x400 { size as f32 / (1 << 24) as f32 } else { normal };
+        f32::from_bits(value.to_bits() | sign).into()
     }
 }
 

@@ -45,7 +45,7 @@ pub enum Instructions {
 }
 
 impl Instructions {
-    fn detect(self) -> pulp::Arch {
+    pub(crate) fn detect(self) -> pulp::Arch {
         match self {
             Self::Scalar => pulp::Arch::Scalar,
             #[cfg(target_arch = "x86_64")]

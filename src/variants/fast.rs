@@ -8,25 +8,26 @@
 //! Unlike the paper, we partition the *distinct* rows: sets of nothing but copies would have no edge
 //! to any other row. A row's copies count as that share of its `min_samples` neighbours, at length zero.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
 use rand::seq::SliceRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
 use crate::error::ensure;
-use crate::graph::{Duplicates, Groups};
-use crate::index::scan::PRODUCT_BYTES;
 use crate::index::{Edge, Masses, Run};
 use crate::input::OwnedSparse;
+use crate::metric::Formula;
 use crate::metric::prepare::Geometry;
 use crate::ordering::{EdgeOffers, walk};
-use crate::runtime::{Workers, memory, spans};
+use crate::points::{Duplicates, Groups, Points};
+use crate::runtime::{Workers, memory, spans, vectorised};
 use crate::{ClusterOrder, Dense, Metric, Result, Runtime};
 
-/// Rows in one matrix product. It is fixed, so that the sums do not depend on the threads.
-const PRODUCT_ROWS: usize = 512;
+/// Rows in one task of projecting.
+const TASK: usize = 512;
+
+/// Directions whose sums stay in registers.
+const TOGETHER: usize = 32;
 
 /// The parameters of an approximate fit, for high-dimensional data too large for the exact one.
 ///
@@ -67,6 +68,10 @@ impl FastOptics<'_> {
     /// # Errors
     /// If the data or a parameter is unusable, memory runs out, or the monitor stops the fit.
     pub fn fit(&self, rows: Dense) -> Result<ClusterOrder> {
+        self.fit_points(rows.into())
+    }
+
+    pub(crate) fn fit_points(&self, rows: Points) -> Result<ClusterOrder> {
         let (len, count) = (rows.rows(), self.n_projections);
         ensure!(self.min_samples >= 2, "min_samples must be at least 2");
         Masses::equal(len).check(self.min_samples)?;
@@ -79,18 +84,17 @@ impl FastOptics<'_> {
             matches!(self.metric, Metric::Euclidean | Metric::Cosine),
             "random projections need the Euclidean or the cosine metric"
         );
-        self.runtime.run(rows.values().len(), |workers| {
-            let (geometry, coordinates) = Geometry::dense(self.metric, rows, workers)?;
-            let points = coordinates.view();
-            let duplicates = Duplicates::of_dense(points, &geometry, workers)?;
+        self.runtime.run(len * rows.columns(), |workers| {
+            let (geometry, form) = Geometry::dense(self.metric, rows, workers)?;
+            let points = form.of(rows);
+            let duplicates =
+                Duplicates::of_dense(points, &Formula::Numbers(geometry.clone()), workers)?;
             let first_rows = duplicates.distinct_rows()?;
             let copies = duplicates.masses(&first_rows, &Masses::equal(len))?;
-            let distinct;
-            let points = if first_rows.len() == len {
-                points
-            } else {
-                distinct = points.gather(&first_rows, workers)?;
-                Dense::new(&distinct, points.columns())?
+            let mut distinct = Vec::new();
+            let points = match points.as_dense() {
+                Some(all) if first_rows.len() == len => all,
+                _ => Dense::new(points.read(&first_rows, &mut distinct)?, points.columns())?,
             };
             let edges = self.graph(points, &geometry, workers)?;
             let (edges, scale) = (edges.view(), geometry.scale.of_distances());
@@ -107,7 +111,7 @@ impl FastOptics<'_> {
             };
             let core_keys = &workers.tabulate(first_rows.len(), core_key)?;
             let offers = EdgeOffers { edges, core_keys, scale, max_key: f64::MAX };
-            let order = walk(offers, &Groups::new(&duplicates, &first_rows)?, workers)?;
+            let order = walk(offers, &Groups::new(duplicates, first_rows)?, workers)?;
             Ok(order.of_fit(self.min_samples, None))
         })
     }
@@ -157,6 +161,7 @@ impl FastOptics<'_> {
                 for (arc, (target, length)) in arcs.zip(targets.iter_mut().zip(lengths)) {
                     (*target, *length) = (arc.to, arc.length);
                 }
+                Ok(())
             },
             workers,
         )
@@ -174,38 +179,44 @@ struct Arc {
 fn project(
     points: Dense,
     count: usize,
-    rng: &mut impl Rng,
+    rng: &mut impl RngExt,
     workers: &Workers,
 ) -> Result<Vec<Vec<f64>>> {
     let (len, columns) = (points.rows(), points.columns());
-    let scratch = PRODUCT_BYTES + PRODUCT_ROWS.min(len) * (columns + count) * size_of::<f64>();
-    memory::expect((len + columns) * count * size_of::<f64>() + workers.threads() * scratch, 1)?;
-    let directions: Vec<f64> = rng.sample_iter(StandardNormal).take(count * columns).collect();
-    let directions = MatRef::from_column_major_slice(&directions, columns, count);
+    memory::expect(len + 2 * columns, count.next_multiple_of(TOGETHER) * size_of::<f64>())?;
+    // By group of directions, and then by column.
+    let mut directions = vec![[0.0; TOGETHER]; count.div_ceil(TOGETHER) * columns];
+    for (number, value) in rng.sample_iter(StandardNormal).take(count * columns).enumerate() {
+        let (direction, column) = (number / columns, number % columns);
+        directions[direction / TOGETHER * columns + column][direction % TOGETHER] = value;
+    }
     let mut heights: Vec<Vec<f64>> = (0..count).map(|_| vec![0.0; len]).collect();
-    let mut chunks: Vec<_> = heights.iter_mut().map(|all| all.chunks_mut(PRODUCT_ROWS)).collect();
-    let tasks = spans(len, PRODUCT_ROWS)
+    let mut chunks: Vec<_> = heights.iter_mut().map(|all| all.chunks_mut(TASK)).collect();
+    let tasks = spans(len, TASK)
         .map(|rows| (rows, chunks.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>()));
     workers.begin("projections", len);
-    workers.map_with(tasks, <[Vec<f64>; 2]>::default, |[centred, product], (rows, parts)| {
-        // Heights above the first row keep their digits however far the data is from the origin.
-        centred.clear();
-        for row in rows.clone() {
-            centred.extend(points.row(row).iter().zip(points.row(0)).map(|(a, b)| a - b));
+    workers.map(tasks, |(rows, mut parts)| {
+        for (parts, directions) in parts.chunks_mut(TOGETHER).zip(directions.chunks(columns)) {
+            vectorised(
+                workers.arch,
+                #[inline(always)]
+                || {
+                    for (at, row) in rows.clone().enumerate() {
+                        let mut sums = [0.0; TOGETHER];
+                        // Heights above the first row keep their digits however far the data is from the origin.
+                        for ((value, first), weights) in
+                            points.row(row).iter().zip(points.row(0)).zip(directions)
+                        {
+                            sums.iter_mut()
+                                .zip(weights)
+                                .for_each(|(sum, weight)| *sum += (value - first) * weight);
+                        }
+                        parts.iter_mut().zip(sums).for_each(|(heights, sum)| heights[at] = sum);
+                    }
+                },
+            );
+            workers.advance(0)?;
         }
-        product.resize(rows.len() * count, 0.0);
-        matmul(
-            MatMut::from_column_major_slice_mut(product, rows.len(), count),
-            Accum::Replace,
-            MatRef::from_row_major_slice(centred, rows.len(), columns),
-            directions,
-            1.0,
-            Par::Seq,
-        );
-        parts
-            .into_iter()
-            .zip(product.chunks(rows.len()))
-            .for_each(|(to, from)| to.copy_from_slice(from));
         workers.advance(rows.len())
     })?;
     Ok(heights)

@@ -1,10 +1,8 @@
 //! The most central row of a cluster, under any metric, in quadratic time and linear memory.
 
 use crate::error::ensure;
-use crate::index::Index;
 use crate::runtime::memory;
-use crate::space::Search;
-use crate::{Data, Error, Optics, Result, Runtime};
+use crate::{Data, Optics, Result, Runtime};
 
 /// The row whose distances to all rows, each times that row's weight, have the least sum. Ties go
 /// to the lowest row.
@@ -28,7 +26,7 @@ pub fn medoid<'d>(data: impl Into<Data<'d>>, weights: &[f64], runtime: Runtime) 
         data.rows()
     );
     Optics { runtime, ..Optics::new(1) }.with_space(data, false, &mut |space, workers| {
-        let first_rows = space.groups.first_rows;
+        let first_rows = &space.groups.first_rows;
         memory::expect(first_rows.len(), 64 + 8 * workers.threads())?;
         let points: Vec<u32> = (0..first_rows.len() as u32).collect();
         let mut masses = vec![0.0; points.len()];
@@ -36,17 +34,7 @@ pub fn medoid<'d>(data: impl Into<Data<'d>>, weights: &[f64], runtime: Runtime) 
             masses[point as usize] += weight;
         }
         let sum = |keys: &mut Vec<f64>, &point: &u32| {
-            match space.search {
-                Search::Tree(tree) => Index::keys(tree, point, &points, keys),
-                Search::Scan(scan) => Index::keys(scan, point, &points, keys),
-                Search::Rows(rows) => {
-                    rows.fill(point as usize, keys, workers.arch)?;
-                    for (target, key) in keys.iter_mut().enumerate() {
-                        *key = rows.exact(point as usize, target, *key);
-                    }
-                }
-                Search::Edges(_) => return Err(Error::Invalid("a graph has no medoid".into())),
-            }
+            space.search.all_keys(point, keys, workers)?;
             let terms =
                 keys.iter().zip(&masses).map(|(&key, mass)| space.scale.distance(key) * mass);
             Ok((terms.sum::<f64>(), first_rows[point as usize] as usize))

@@ -91,7 +91,7 @@ pub struct Case {
     min_samples: usize,
     max_eps: f64,
     weights: Option<Vec<f64>>,
-    rng: StdRng,
+    seed: u64,
 }
 
 impl Case {
@@ -146,7 +146,17 @@ impl Case {
             "{shape:?} {len} x {columns}, {metric:?}, min_samples {min_samples}, max_eps {max_eps}, weights {}",
             weights.is_some()
         );
-        Self { name, rows, new_rows, metric, distances, min_samples, max_eps, weights, rng }
+        Self {
+            name,
+            rows,
+            new_rows,
+            metric,
+            distances,
+            min_samples,
+            max_eps,
+            weights,
+            seed: rng.random(),
+        }
     }
 
     pub fn optics(&self) -> Optics<'_> {
@@ -156,7 +166,7 @@ impl Case {
 
     /// Each search, with and without stored neighbours, on threads and instructions that vary.
     pub fn routes(&self) -> Vec<(String, Optics<'_>)> {
-        let mut rng = self.rng.clone();
+        let mut rng = StdRng::seed_from_u64(self.seed);
         let searches = [SearchMethod::Auto, SearchMethod::Tree, SearchMethod::Scan];
         let routes = searches.into_iter().flat_map(|search| [(search, None), (search, Some(0))]);
         // The first route has a budget that may run out at any stage.

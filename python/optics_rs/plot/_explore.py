@@ -20,7 +20,7 @@ _HELP = "Drag the line to cut.  Drag across a valley to pick it.  Right-click to
 _GRIP = 6
 
 
-def explore(model: Any, X: Any = None) -> "Explorer":
+def explore(model: Any, X: Any = None) -> Explorer:
     """Open a figure in which clusters are chosen with the mouse. It needs an interactive backend.
 
     Dragging the dashed line gives ``model.extract_dbscan`` at its height. Dragging across the plot

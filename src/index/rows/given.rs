@@ -112,26 +112,38 @@ impl<T: Copy + Into<f64> + Sync> Rows for MatrixRows<'_, T> {
 /// Whole rows from a function.
 pub(crate) struct FunctionRows<'a> {
     function: &'a dyn DistanceFunction,
-    pub first_row: Vec<f64>,
+    first_row: &'a [f64],
     tolerance: Tolerance,
 }
 
 impl<'a> FunctionRows<'a> {
-    /// Each row has a distance to this many `targets`.
-    pub fn new(function: &'a dyn DistanceFunction, targets: usize) -> Result<Self> {
-        memory::expect(targets, size_of::<f64>())?;
-        let mut first_row = vec![0.0; targets];
-        function.fill(0, None, &mut first_row)?;
-        let tolerance = Tolerance::of(&first_row);
-        tolerance.check(0, None, &mut first_row)?;
-        Ok(Self { function, first_row, tolerance })
+    pub fn new(function: &'a dyn DistanceFunction, first_row: &'a [f64]) -> Self {
+        Self { function, first_row, tolerance: Tolerance::of(first_row) }
     }
+}
+
+/// The distances from row 0 to this many targets, which show the scale of all. If the rows are the
+/// targets of a symmetric function, row 0 is not asked for its distance to itself.
+pub(crate) fn first_row(
+    function: &dyn DistanceFunction,
+    targets: usize,
+    are_rows: bool,
+) -> Result<Vec<f64>> {
+    memory::expect(targets, 2 * size_of::<f64>())?;
+    let mut row = vec![0.0; targets];
+    if are_rows && function.is_symmetric() {
+        ask(function, 0, &(1..targets as u32).collect::<Vec<_>>(), &mut row[1..])?;
+    } else {
+        function.fill(0, None, &mut row)?;
+    }
+    Tolerance::of(&row).check(0, None, &mut row)?;
+    Ok(row)
 }
 
 impl Rows for FunctionRows<'_> {
     fn fill(&self, query: usize, keys: &mut [f64], _: Arch) -> Result<()> {
         if query == 0 {
-            keys.copy_from_slice(&self.first_row);
+            keys.copy_from_slice(self.first_row);
             return Ok(());
         }
         self.function.fill(query, None, keys)?;
@@ -155,7 +167,7 @@ impl Rows for FunctionRows<'_> {
 pub(crate) struct HalfRows<'a> {
     function: &'a dyn DistanceFunction,
     density: Density<'a>,
-    pub first_row: Vec<f64>,
+    first_row: &'a [f64],
     tolerance: Tolerance,
     state: Mutex<Memory>,
 }
@@ -171,6 +183,7 @@ struct Memory {
 impl<'a> HalfRows<'a> {
     pub fn new(
         function: &'a dyn DistanceFunction,
+        first_row: &'a [f64],
         min_samples: usize,
         masses: &'a Masses,
     ) -> Result<Self> {
@@ -179,10 +192,7 @@ impl<'a> HalfRows<'a> {
             Density::new(min_samples, f64::INFINITY, masses, Scale::new(Shape::Identity, 1.0));
         memory::expect(len, 128 + 4 * density.typical_size * size_of::<Candidate>())?;
         let unfilled: Vec<u32> = (0..len as u32).collect();
-        let mut first_row = vec![0.0; len];
-        ask(function, 0, &unfilled[1..], &mut first_row[1..])?;
-        let tolerance = Tolerance::of(&first_row);
-        tolerance.check(0, None, &mut first_row)?;
+        let tolerance = Tolerance::of(first_row);
         let state = Memory {
             unfilled,
             nearest: vec![Pool::new(&density); len],

@@ -8,11 +8,11 @@
 use pulp::{Arch, Scalar, Simd};
 
 use super::Rows;
-use crate::metric::BooleanMetric;
+use crate::input::OwnedSparse;
 use crate::metric::kernel::{Fold, Kernel, WithFold, share};
-use crate::metric::prepare::Geometry;
+use crate::metric::{BooleanMetric, Formula};
 use crate::runtime::{memory, vectorised};
-use crate::{Metric, Result, Sparse};
+use crate::{Result, Sparse};
 
 /// A sweep in vectors covers this many targets in the time of one scattered update. So a column in
 /// which one target in so many is not zero is listed whole.
@@ -94,78 +94,100 @@ fn entries_of(matrix: Sparse<'_>, row: u32) -> impl Iterator<Item = (u32, f64)> 
 /// A matrix, and the row of it for each query or target.
 type Selection<'a> = (Sparse<'a>, &'a [u32]);
 
+/// What a key is made by.
 #[derive(Clone, Copy)]
-pub(crate) enum Formula<'a> {
+enum Rule<'a> {
     Kernel(&'a Kernel),
     Sets(BooleanMetric),
 }
 
-impl<'a> Formula<'a> {
-    /// A metric has a geometry unless it is boolean.
-    pub fn of(metric: &Metric, geometry: Option<&'a Geometry>) -> Self {
-        match (metric, geometry) {
-            (&Metric::Boolean(metric), _) => Self::Sets(metric),
-            (_, geometry) => {
-                Self::Kernel(&geometry.expect("only boolean metrics lack a geometry").kernel)
+impl<'a> Rule<'a> {
+    fn of(formula: &'a Formula) -> Self {
+        match formula {
+            Formula::Numbers(geometry) => Self::Kernel(&geometry.kernel),
+            Formula::Sets(sets) => Self::Sets(sets.metric),
+        }
+    }
+
+    /// A row's key to the origin, or its total, or its number of true columns.
+    fn size(self, matrix: Sparse, row: u32) -> f64 {
+        let entries = entries_of(matrix, row);
+        match self {
+            Self::Kernel(Kernel::BrayCurtis { .. }) => entries.map(|(_, value)| value).sum(),
+            Self::Kernel(kernel) => {
+                kernel.key(entries.map(|(column, value)| (column as usize, (value, 0.0))))
             }
+            Self::Sets(_) => entries.count() as f64,
         }
     }
 }
 
+/// The most entries in a row, and the largest value if all are whole numbers.
+fn extremes(matrix: Sparse) -> (usize, f64) {
+    let longest = (0..matrix.rows()).map(|row| matrix.span(row).len()).max().unwrap_or(0);
+    let sizes = matrix
+        .values()
+        .iter()
+        .map(|value| if value.fract() == 0.0 { value.abs() } else { f64::INFINITY });
+    (longest, sizes.fold(0.0, f64::max))
+}
+
+/// The inverted index of some rows of a matrix, which it owns.
+pub(crate) struct SparseTargets {
+    pub formula: Formula,
+    pub matrix: OwnedSparse,
+    pub rows: Vec<u32>,
+    postings: Postings,
+    sizes: Vec<f64>,
+    extremes: (usize, f64),
+}
+
+impl SparseTargets {
+    pub fn new(formula: Formula, matrix: OwnedSparse, rows: Vec<u32>) -> Result<Self> {
+        let (view, rule) = (matrix.view(), Rule::of(&formula));
+        let (postings, extremes) = (Postings::new(view, &rows)?, extremes(view));
+        let sizes = rows.iter().map(|&row| rule.size(view, row)).collect();
+        Ok(Self { formula, matrix, rows, postings, sizes, extremes })
+    }
+}
+
 pub(crate) struct SparseRows<'a> {
-    formula: Formula<'a>,
+    formula: Rule<'a>,
     queries: Selection<'a>,
     targets: Selection<'a>,
-    postings: Postings,
-    /// Each target's key to the origin, or its total, or its number of true columns.
-    sizes: Vec<f64>,
+    postings: &'a Postings,
+    /// Each target's [size](Rule::size).
+    sizes: &'a [f64],
     /// The share of two rows' sizes by which a corrected sum may exceed their key. At one,
     /// there is no bound but zero.
     margin: f64,
 }
 
 impl<'a> SparseRows<'a> {
-    pub fn new(
-        formula: Formula<'a>,
-        queries: Selection<'a>,
-        targets: Selection<'a>,
-    ) -> Result<Self> {
-        let longest = |matrix: Sparse| {
-            (0..matrix.rows()).map(|row| matrix.span(row).len()).max().unwrap_or(0)
-        };
-        let terms = (longest(queries.0) + longest(targets.0) + 4) as f64;
+    /// Without `queries`, the targets are the queries too.
+    pub fn new(targets: &'a SparseTargets, queries: Option<Selection<'a>>) -> Self {
+        let SparseTargets { formula, matrix, rows, postings, sizes, extremes: own } = targets;
+        let (formula, targets) = (Rule::of(formula), (matrix.view(), &rows[..]));
+        let (queries, theirs) =
+            queries.map_or((targets, *own), |queries| (queries, extremes(queries.0)));
+        let (terms, largest) = ((own.0 + theirs.0 + 4) as f64, own.1.max(theirs.1));
         // Sums of small whole numbers are exact, which spares counts and one-hot rows all merges.
-        let is_small = |value: &f64| value.fract() == 0.0 && value * value * terms < 1e14;
-        let are_whole = queries.0.values().iter().chain(targets.0.values()).all(is_small);
+        let are_whole = largest * largest * terms < 1e14;
         let margin = match formula {
-            Formula::Kernel(Kernel::Squares | Kernel::Absolutes | Kernel::BrayCurtis { .. })
+            Rule::Kernel(Kernel::Squares | Kernel::Absolutes | Kernel::BrayCurtis { .. })
                 if are_whole =>
             {
                 0.0
             }
-            Formula::Kernel(Kernel::Mismatches | Kernel::Cosine { .. }) | Formula::Sets(_) => 0.0,
+            Rule::Kernel(Kernel::Mismatches | Kernel::Cosine { .. }) | Rule::Sets(_) => 0.0,
             // A term of a power `p` is at most 2^p times the terms that it replaces.
-            Formula::Kernel(Kernel::Powers { p, .. }) if p.is_finite() => {
+            Rule::Kernel(Kernel::Powers { p, .. }) if p.is_finite() => {
                 8.0 * terms * f64::EPSILON * p.max(2.0).exp2()
             }
-            Formula::Kernel(Kernel::Powers { .. } | Kernel::Largest) => 1.0,
-            Formula::Kernel(_) => 32.0 * terms * f64::EPSILON,
+            Rule::Kernel(Kernel::Powers { .. } | Kernel::Largest) => 1.0,
+            Rule::Kernel(_) => 32.0 * terms * f64::EPSILON,
         };
-        let postings = Postings::new(targets.0, targets.1)?;
-        let mut rows = Self { formula, queries, targets, postings, sizes: Vec::new(), margin };
-        rows.sizes = targets.1.iter().map(|&row| rows.size(targets.0, row)).collect();
-        Ok(rows)
-    }
-
-    fn size(&self, matrix: Sparse, row: u32) -> f64 {
-        let entries = entries_of(matrix, row);
-        match self.formula {
-            Formula::Kernel(Kernel::BrayCurtis { .. }) => entries.map(|(_, value)| value).sum(),
-            Formula::Kernel(kernel) => {
-                kernel.key(entries.map(|(column, value)| (column as usize, (value, 0.0))))
-            }
-            Formula::Sets(_) => entries.count() as f64,
-        }
+        Self { formula, queries, targets, postings, sizes, margin }
     }
 }
 
@@ -178,7 +200,7 @@ impl WithFold for Fill<'_> {
     fn run<S: Simd, F: Fold>(self, _: S, fold: F) {
         let Self(rows, row, keys) = self;
         let entries = entries_of(rows.queries.0, row);
-        if let Formula::Kernel(Kernel::Cosine { .. }) = rows.formula {
+        if let Rule::Kernel(Kernel::Cosine { .. }) = rows.formula {
             keys.fill(0.0);
             for (column, a) in entries {
                 rows.postings
@@ -190,8 +212,8 @@ impl WithFold for Fill<'_> {
         } else if rows.margin >= 1.0 {
             keys.fill(0.0);
         } else {
-            let size = rows.size(rows.queries.0, row);
-            for (key, other) in keys.iter_mut().zip(&rows.sizes) {
+            let size = rows.formula.size(rows.queries.0, row);
+            for (key, other) in keys.iter_mut().zip(rows.sizes) {
                 *key = (size + other) * (1.0 - rows.margin);
             }
             for (column, a) in entries {
@@ -202,7 +224,7 @@ impl WithFold for Fill<'_> {
                 });
             }
             if F::IS_SHARE {
-                for (key, other) in keys.iter_mut().zip(&rows.sizes) {
+                for (key, other) in keys.iter_mut().zip(rows.sizes) {
                     *key = share(Scalar, *key, size + other);
                 }
             }
@@ -214,8 +236,8 @@ impl Rows for SparseRows<'_> {
     fn fill(&self, query: usize, keys: &mut [f64], arch: Arch) -> Result<()> {
         let (matrix, row) = (self.queries.0, self.queries.1[query]);
         match self.formula {
-            Formula::Kernel(kernel) => kernel.dispatch(arch, Fill(self, row, keys)),
-            Formula::Sets(metric) => vectorised(
+            Rule::Kernel(kernel) => kernel.dispatch(arch, Fill(self, row, keys)),
+            Rule::Sets(metric) => vectorised(
                 arch,
                 #[inline(always)]
                 || {
@@ -225,8 +247,8 @@ impl Rows for SparseRows<'_> {
                     }
                     metric.convert(
                         matrix.columns() as f64,
-                        self.size(matrix, row),
-                        &self.sizes,
+                        self.formula.size(matrix, row),
+                        self.sizes,
                         keys,
                     );
                 },
@@ -247,7 +269,7 @@ impl Rows for SparseRows<'_> {
 impl SparseRows<'_> {
     /// The key of one pair, from the columns of both in order.
     pub fn merged_key(&self, query: usize, target: usize) -> f64 {
-        let Formula::Kernel(kernel) = self.formula else {
+        let Rule::Kernel(kernel) = self.formula else {
             unreachable!("set distances need no merge")
         };
         let (a_columns, a_values) = self.queries.0.row(self.queries.1[query] as usize);

@@ -4,135 +4,167 @@
 //! floor come first, and tighten the bound. Floors start as the self-join left them, and rise with
 //! each look, so that later rounds seldom repeat one.
 
-use super::{Bounds, Scan};
+use super::Scanner;
+use super::job::{Batch, Between, Found, Hit, Job};
 use crate::Result;
 use crate::index::{Components, Edge, Findings};
 use crate::input::NONE;
-use crate::runtime::{Workers, lock, vectorised};
+use crate::runtime::{Workers, spans};
+
+/// The most searchers in one task. The more there are, the more of them share a look at a tile.
+const MOST_SEARCHERS: usize = 1024;
+
+struct Round<'a> {
+    scanner: &'a Scanner<'a>,
+    components: &'a Components<'a>,
+    /// By point, in the scan's units.
+    cores: Vec<f32>,
+    /// For each tile, the one component of its core points, if there is just one.
+    sole_labels: Vec<Option<u32>>,
+    workers: &'a Workers<'a>,
+}
 
 pub(super) fn search(
-    scan: &Scan,
+    scanner: &Scanner,
     searchers: &[u32],
     components: &Components,
     workers: &Workers,
 ) -> Result<Vec<Findings>> {
-    let tiling = scan.tiling;
-    let floors = &mut *lock(&scan.floors);
-    let unit = scan.filter.unit();
-    // For each tile, the one component of its core points, if there is just one.
-    let sole_labels: Vec<Option<u32>> = (0..tiling.count())
-        .map(|tile| {
-            let mut labels =
-                components.labels[tiling.span(tile)].iter().copied().filter(|&label| label != NONE);
-            let first = labels.next().unwrap_or(NONE);
-            labels.all(|label| label == first).then_some(first)
-        })
-        .collect();
-    workers.map_with(floors.iter_mut().enumerate(), Bounds::default, |bounds, (own, floors)| {
-        let span = tiling.span(own);
-        let [start, end] =
-            [span.start, span.end].map(|end| searchers.partition_point(|&p| (p as usize) < end));
-        let searchers = &searchers[start..end];
-        let place = |point: u32| point as usize - span.start;
-        let mut groups: Vec<_> = scan.groups().zip(floors.chunks_mut(span.len())).collect();
-        groups.sort_by_cached_key(|(_, floors)| {
-            searchers.iter().map(|&point| floors[place(point)].max(0.0).to_bits()).min()
-        });
-
-        let mut findings = Findings::default();
-        findings.floors = searchers.iter().map(|&point| (point, f64::INFINITY)).collect();
-        let (mut lookers, mut points) = (Vec::new(), Vec::new());
-        for (tiles, floors) in groups {
-            let is_open =
-                |&&point: &&u32| f64::from(floors[place(point)]) * unit <= components.bound(point);
-            lookers.clear();
-            lookers.extend(searchers.iter().filter(is_open));
-            lookers.iter().for_each(|&point| floors[place(point)] = f32::INFINITY);
-            for other in tiles {
-                let is_inside = |point: u32| {
-                    sole_labels[other].is_some_and(|label| {
-                        label == NONE || label == components.labels[point as usize]
-                    })
-                };
-                points.clear();
-                points.extend(lookers.iter().filter(|&&point| !is_inside(point)));
-                if points.is_empty() || components.budget.is_exceeded() {
-                    continue;
-                }
-                scan.outline(own, &points, other, bounds);
-                scan.complete(own, &points, other, bounds, workers.arch);
-                for (row, &from) in points.iter().enumerate() {
-                    let lows = bounds.row(row);
-                    let least = search_row(
-                        scan,
-                        from,
-                        other,
-                        lows,
-                        components,
-                        &mut findings,
-                        workers.arch,
-                    );
-                    if least < f64::INFINITY {
-                        floors[place(from)] =
-                            floors[place(from)].min(((least / unit) as f32).next_down());
-                    }
-                }
-                findings.tidy(components, false)?;
-                workers.advance(0)?;
-            }
-            for (point, least) in &mut findings.floors {
-                *least = least.min(f64::from(floors[place(*point)]) * unit);
-            }
-        }
-        findings.tidy(components, true)?;
-        Ok(findings)
-    })
+    let scan = scanner.scan;
+    let sole_label = |tile| {
+        let mut labels = components.labels[scan.tiling.span(tile)]
+            .iter()
+            .copied()
+            .filter(|&label| label != NONE);
+        let first = labels.next().unwrap_or(NONE);
+        labels.all(|label| label == first).then_some(first)
+    };
+    let core = |point: usize| match components.core_keys[point] {
+        f64::INFINITY => f32::INFINITY,
+        key => scan.below(key),
+    };
+    let cores = workers.tabulate(components.core_keys.len(), core)?;
+    let round = Round {
+        scanner,
+        components,
+        cores,
+        sole_labels: (0..scan.tiling.count()).map(sole_label).collect(),
+        workers,
+    };
+    let most = MOST_SEARCHERS.min(scanner.most_rows());
+    let size = searchers.len().div_ceil(2 * workers.threads()).clamp(1, most);
+    workers.map_with(
+        searchers.chunks(size),
+        <(Batch, Found)>::default,
+        |(batch, found), searchers| round.search(searchers, batch, found),
+    )
 }
 
-/// Records the edges from one point into one tile, and returns a floor for them.
-fn search_row(
-    scan: &Scan,
-    from: u32,
-    tile: usize,
-    lows: &[f32],
-    components: &Components,
-    findings: &mut Findings,
-    arch: pulp::Arch,
-) -> f64 {
-    let (label, unit) = (components.labels[from as usize], scan.filter.unit());
-    let (mut bound, mut least) = (components.bound(from), f64::INFINITY);
-    let span = scan.tiling.span(tile);
-    // Few rows have anything within the bound. Bits are ordered as these floors are, and vectorise.
-    let others = components.labels[span.clone()].iter().zip(&components.core_keys[span.clone()]);
-    let floors = others.zip(lows).map(|((&other, &core_key), &low)| {
-        let low = f64::from(low) * unit;
-        let floor = if low > core_key { low } else { core_key };
-        if other == label { f64::INFINITY.to_bits() } else { floor.to_bits() }
-    });
-    let floor = vectorised(
-        arch,
-        #[inline(always)]
-        || f64::from_bits(floors.fold(f64::INFINITY.to_bits(), u64::min)),
-    );
-    if floor > bound {
-        return floor;
-    }
-    for (to, &low) in span.zip(lows) {
-        if components.labels[to] == label {
-            continue;
-        }
-        let mut floor = (f64::from(low) * unit).max(components.core_keys[to]);
-        if floor <= bound {
-            let mut key = [0.0];
-            scan.filter.keys(from, &[to as u32], &mut key);
-            let edge = Edge { from, to: to as u32, key: key[0] };
-            floor = if components.is_unlisted(edge) { edge.key } else { f64::INFINITY };
-            if floor <= bound {
-                findings.record(edge, components);
-                bound = components.bound(from);
+impl Round<'_> {
+    fn search(&self, searchers: &[u32], batch: &mut Batch, found: &mut Found) -> Result<Findings> {
+        let Self { scanner, components, .. } = *self;
+        let (scan, floors) = (scanner.scan, components.floors);
+        batch.set_points(searchers.iter().copied());
+        let row_labels: Vec<u32> =
+            searchers.iter().map(|&point| components.labels[point as usize]).collect();
+        let limit = |row: u32| scan.above(components.bound(searchers[row as usize]));
+        // Bounds only fall, so a limit that is out of date is brought up to date only if it matters.
+        let mut row_limits: Vec<f32> = (0..searchers.len() as u32).map(limit).collect();
+        let mut groups: Vec<_> =
+            spans(scan.tiling.count(), floors.group_size).enumerate().collect();
+        groups.sort_by_cached_key(|&(group, _)| {
+            searchers.iter().map(|&point| floors.get(group, point).to_bits()).min()
+        });
+
+        let (mut findings, mut least) = (Findings::default(), vec![f32::INFINITY; searchers.len()]);
+        let (mut lookers, mut rows) = (Vec::new(), Vec::new());
+        for (group, tiles) in groups {
+            lookers.clear();
+            for (row, &point) in (0..).zip(searchers) {
+                let (floor, own) = (floors.get(group, point), &mut row_limits[row as usize]);
+                if floor <= *own {
+                    *own = limit(row);
+                    if floor <= *own {
+                        lookers.push(row);
+                        floors.set(group, point, f32::INFINITY);
+                    }
+                }
+            }
+            for tile in tiles {
+                let is_inside = |row: u32| {
+                    self.sole_labels[tile]
+                        .is_some_and(|label| label == NONE || label == row_labels[row as usize])
+                };
+                rows.clear();
+                rows.extend(lookers.iter().filter(|&&row| !is_inside(row)));
+                if rows.is_empty() || components.budget.is_exceeded() {
+                    continue;
+                }
+                let span = scan.tiling.span(tile);
+                let between = Between {
+                    row_labels: &row_labels,
+                    column_labels: &components.labels[span.clone()],
+                    column_cores: &self.cores[span],
+                };
+                Job {
+                    rows: &rows,
+                    row_limits: &row_limits,
+                    tile,
+                    column_limits: &[],
+                    between: Some(between),
+                }
+                .run(scanner, batch, found)?;
+                for (&row, &floor) in rows.iter().zip(&found.row_floors) {
+                    let point = searchers[row as usize];
+                    floors.set(group, point, floors.get(group, point).min(floor));
+                }
+                self.verify(&mut found.hits, batch, &mut row_limits, &mut findings)?;
+                self.workers.advance(0)?;
+            }
+            for (least, &point) in least.iter_mut().zip(searchers) {
+                *least = least.min(floors.get(group, point));
             }
         }
-        least = least.min(floor);
+        findings.floors = searchers
+            .iter()
+            .zip(least)
+            .map(|(&point, least)| (point, scan.key_below(least)))
+            .collect();
+        findings.tidy(components, true)?;
+        Ok(findings)
     }
-    least
+
+    /// Records the hits that are unlisted edges within their bound.
+    fn verify(
+        &self,
+        hits: &mut [Hit],
+        batch: &Batch,
+        row_limits: &mut [f32],
+        findings: &mut Findings,
+    ) -> Result<()> {
+        /// This many of the lowest hits go first, as they may rule out the others.
+        const FIRST: usize = 8;
+        let Self { scanner, components, .. } = *self;
+        if hits.len() > FIRST {
+            hits.select_nth_unstable_by(FIRST, |a, b| a.low.total_cmp(&b.low));
+        }
+        for &Hit { row, point: to, low, high } in &*hits {
+            let (limit, from) =
+                (&mut row_limits[row as usize], batch.point(row as usize).unwrap_or(NONE));
+            // A pair that is surely within either end's core key is in that one's list.
+            if low > *limit || high < self.cores[from as usize].max(self.cores[to as usize]) {
+                continue;
+            }
+            *limit = scanner.scan.above(components.bound(from));
+            if low <= *limit {
+                let mut key = [0.0];
+                scanner.keys_from(batch.origin(row as usize, scanner), &[to], &mut key)?;
+                let edge = Edge { from, to, key: key[0] };
+                if components.is_unlisted(edge) && edge.key <= components.bound(from) {
+                    findings.record(edge, components);
+                }
+            }
+        }
+        findings.tidy(components, false)
+    }
 }

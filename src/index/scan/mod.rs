@@ -1,200 +1,199 @@
 //! A search over all pairs, a tile at a time, for data on which a tree cannot prune.
 //!
-//! A [`Filter`] bounds the keys between two tiles in single precision. Only pairs that it cannot
-//! rule out get their exact key. The self-join visits each pair of tiles once, and keeps each
-//! point's least bound to each group of tiles, so that the spanning tree need not repeat the pass.
+//! A *filter* bounds the keys between some rows and a tile in single precision: by integer [`codes`]
+//! where a key is a sum of squares, and otherwise by the [`exact`] keys. The block [`job`] returns
+//! the pairs that the bounds cannot rule out, and only those get their exact key. The self-[`join`],
+//! the search for the [`lightest`] edges and each [`query`] are made of such jobs.
+//!
 //! Time is quadratic and memory is linear.
 
+mod cheapest;
+mod codes;
 mod exact;
+mod frames;
+mod job;
+mod join;
 mod lightest;
-mod neighbours;
 mod partition;
-mod product;
+mod products;
+mod query;
+mod shortlist;
+#[cfg(test)]
+mod tests;
 
-use std::ops::Range;
-use std::sync::Mutex;
-
-use super::rows::Rows;
 use super::{Budget, Components, Density, Findings, Index, Neighbourhoods};
 use crate::Result;
-use crate::runtime::{Workers, spans};
+use crate::metric::Formula;
+use crate::points::{Origin, Points};
+use crate::runtime::Workers;
+use codes::Codes;
+use exact::Exact;
+use frames::Frames;
+use shortlist::Sifter;
 
-pub(crate) use exact::ExactFilter;
+pub(crate) use frames::Squares;
+pub(crate) use job::Batch;
+pub(crate) use join::Floors;
 pub(crate) use partition::Tiling;
-pub(crate) use product::{PRODUCT_BYTES, ProductFilter};
+pub(crate) use products::Width;
+pub(crate) use shortlist::Entry;
 
-/// Rows of a [`Bounds`] are padded to a multiple of the widest vector.
-const LANES: usize = 16;
+/// A bound from here on says nothing of a key, which may be beyond single precision.
+const UNBOUNDED: f32 = 1e37;
 
-/// The most groups of tiles to which a point keeps its least bound: 1 kB a point.
-const MOST_GROUPS: usize = 256;
-
-/// Bounds on the keys between some points, the rows, and all points of one tile, the columns.
-///
-/// In units of [`Filter::unit`], the key of a pair is at least `low`, the sum of its entry in
-/// `values` and its two bases, and at most [`Self::high`].
-#[derive(Default)]
-pub(crate) struct Bounds {
-    values: Vec<f32>,
-    stride: usize,
-    rows: Side,
-    columns: Side,
+#[derive(Debug)]
+enum Filter {
+    Codes(Codes),
+    Exact(Exact),
 }
 
-#[derive(Default)]
-struct Side {
-    bases: Vec<f32>,
-    errors: Vec<f32>,
-    /// A lower bound on all keys in each row or column.
-    floors: Vec<f32>,
-}
-
-impl Side {
-    fn clear(&mut self, len: usize) {
-        for values in [&mut self.bases, &mut self.errors, &mut self.floors] {
-            values.clear();
-            values.resize(len, 0.0);
-        }
-    }
-}
-
-impl Bounds {
-    fn reset(&mut self, rows: usize, columns: usize) {
-        self.stride = columns.next_multiple_of(LANES);
-        if self.values.len() < rows * self.stride {
-            self.values.resize(rows * self.stride, 0.0);
-        }
-        self.rows.clear(rows);
-        self.columns.clear(columns);
-    }
-
-    #[inline(always)]
-    pub fn row(&self, row: usize) -> &[f32] {
-        &self.values[row * self.stride..][..self.stride]
-    }
-
-    pub fn row_floors(&self) -> &[f32] {
-        &self.rows.floors
-    }
-
-    #[inline(always)]
-    fn high(&self, low: f32, row: usize, column: usize) -> f32 {
-        low + low.abs() * (4.0 * f32::EPSILON)
-            + self.rows.errors[row]
-            + self.columns.errors[column]
-            + f32::MIN_POSITIVE
-    }
-}
-
-/// A metric's part in a scan.
-pub(crate) trait Filter: Sync {
+/// What a scan keeps of the points. Their rows stay with the caller.
+#[derive(Debug)]
+pub(crate) struct Scan {
+    pub tiling: Tiling,
+    filter: Filter,
     /// The key that a bound of one stands for.
-    fn unit(&self) -> f64;
-
-    /// Sets the bases, errors and floors between `points`, which lie in tile `own`, and tile
-    /// `other`. This is cheap, and its floors may show that the values are not needed.
-    fn outline(&self, _own: usize, _points: &[u32], _other: usize, _bounds: &mut Bounds) {}
-
-    /// Sets the values.
-    fn fill(&self, own: usize, points: &[u32], other: usize, bounds: &mut Bounds, arch: pulp::Arch);
-
-    /// The exact keys between `point` and `others`.
-    fn keys(&self, point: u32, others: &[u32], keys: &mut [f64]);
-
-    /// The same points as rows of exact keys, for a walk that stores no graph.
-    fn to_rows(&self, workers: &Workers) -> Result<Box<dyn Rows + '_>>;
+    unit: f64,
+    /// The candidates that a point is expected to have beyond its neighbours, and the room that a
+    /// shortlist may take without counting towards the budget.
+    extra_candidates: usize,
+    most_room: usize,
 }
 
-pub(crate) struct Scan<'a> {
-    tiling: &'a Tiling,
-    pub filter: &'a dyn Filter,
-    /// For each tile, by group and then by point, a lower bound on the keys that still matter.
-    floors: Mutex<Vec<Vec<f32>>>,
+/// A scan with the rows that it was made of.
+#[derive(Clone, Copy)]
+pub(crate) struct Scanner<'a> {
+    pub scan: &'a Scan,
+    pub points: Points<'a>,
+    pub formula: &'a Formula,
+    pub arch: pulp::Arch,
 }
 
-impl<'a> Scan<'a> {
-    pub fn new(tiling: &'a Tiling, filter: &'a dyn Filter) -> Self {
-        Self { tiling, filter, floors: Mutex::default() }
-    }
-
-    fn group_size(&self) -> usize {
-        self.tiling.count().div_ceil(MOST_GROUPS)
-    }
-
-    /// The tiles of each group.
-    fn groups(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
-        spans(self.tiling.count(), self.group_size())
-    }
-
-    /// Where a tile keeps its points' floors to the group of tile `other`.
-    fn floor_span(&self, own: usize, other: usize) -> Range<usize> {
-        let (group, len) = (other / self.group_size(), self.tiling.span(own).len());
-        group * len..(group + 1) * len
-    }
-
-    /// A key in the filter's units, rounded up. It is finite, unlike the padding of a tile.
-    #[inline(always)]
-    fn threshold(&self, key: f64) -> f32 {
-        ((key / self.filter.unit()) as f32).next_up().min(f32::MAX)
-    }
-
-    /// Sets the bases, errors and floors of `bounds`.
-    pub fn outline(&self, own: usize, points: &[u32], other: usize, bounds: &mut Bounds) {
-        bounds.reset(points.len(), self.tiling.span(other).len());
-        self.filter.outline(own, points, other, bounds);
-    }
-
-    /// After [`Self::outline`], makes each value its pair's `low`, and each floor the least of these.
-    pub fn complete(
-        &self,
-        own: usize,
-        points: &[u32],
-        other: usize,
-        bounds: &mut Bounds,
-        arch: pulp::Arch,
-    ) {
-        struct Sum<'a>(&'a mut Bounds);
-        impl pulp::WithSimd for Sum<'_> {
-            type Output = ();
-            #[inline(always)]
-            fn with_simd<S: pulp::Simd>(self, simd: S) {
-                let Bounds { values, stride, rows, columns } = self.0;
-                let len = columns.bases.len();
-                columns.bases.resize(*stride, f32::INFINITY);
-                columns.floors.clear();
-                columns.floors.resize(*stride, f32::INFINITY);
-                for ((row, &base), floor) in
-                    values.chunks_exact_mut(*stride).zip(&rows.bases).zip(&mut rows.floors)
-                {
-                    let (base, mut least) = (simd.splat_f32s(base), simd.splat_f32s(f32::INFINITY));
-                    let columns = S::as_simd_f32s(&columns.bases)
-                        .0
-                        .iter()
-                        .zip(S::as_mut_simd_f32s(&mut columns.floors).0);
-                    for (value, (&column_base, column_floor)) in
-                        S::as_mut_simd_f32s(row).0.iter_mut().zip(columns)
-                    {
-                        *value = simd.add_f32s(simd.add_f32s(*value, column_base), base);
-                        least = simd.min_f32s(least, *value);
-                        *column_floor = simd.min_f32s(*column_floor, *value);
-                    }
-                    *floor = simd.reduce_min_f32s(least);
-                }
-                columns.floors.truncate(len);
+impl Scan {
+    /// Codes of this width filter the pairs, if the formula allows it.
+    pub fn new(
+        formula: &Formula,
+        points: Points,
+        tiling: Tiling,
+        width: Width,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let squares =
+            if let Formula::Numbers(geometry) = formula { Squares::of(geometry) } else { None };
+        let (unit, filter) = match squares {
+            Some(squares) => {
+                let frames = Frames::new(squares, points, &tiling, workers)?;
+                (
+                    frames.squares.unit,
+                    Filter::Codes(Codes::new(width, frames, points, &tiling, workers)?),
+                )
             }
+            None => {
+                let exact = Exact::new(formula, points, &tiling, workers)?;
+                (exact.unit, Filter::Exact(exact))
+            }
+        };
+        // Shortlists then take at most 0.4 of the memory of wide rows in single precision.
+        Ok(Self {
+            tiling,
+            filter,
+            unit,
+            extra_candidates: 0,
+            most_room: (points.columns() / 5).max(76),
+        })
+    }
+
+    /// Measures how many pairs its 8-bit codes leave to verify for each point, and takes finer codes if
+    /// that is more than `affordable`.
+    pub fn tuned(
+        mut self,
+        formula: &Formula,
+        points: Points,
+        density: &Density,
+        affordable: usize,
+        workers: &Workers,
+    ) -> Result<Self> {
+        if !matches!(&self.filter, Filter::Codes(codes) if codes.coder.width == Width::Byte) {
+            return Ok(self);
         }
-        self.filter.fill(own, points, other, bounds, arch);
-        arch.dispatch(Sum(bounds));
+        let candidates = Scanner { scan: &self, points, formula, arch: workers.arch }
+            .mean_candidates(density, workers)?;
+        self.extra_candidates = candidates.saturating_sub(density.typical_size);
+        self.filter = match self.filter {
+            Filter::Codes(Codes { frames, tiles, .. }) if self.extra_candidates > affordable => {
+                drop(tiles);
+                self.extra_candidates = 0;
+                Filter::Codes(Codes::new(Width::TwoBytes, frames, points, &self.tiling, workers)?)
+            }
+            filter => filter,
+        };
+        Ok(self)
+    }
+
+    fn frames(&self) -> Option<&Frames> {
+        match &self.filter {
+            Filter::Codes(codes) => Some(&codes.frames),
+            Filter::Exact(_) => None,
+        }
+    }
+
+    /// A key in the scan's units, rounded up. It is finite, unlike the padding of a tile.
+    #[inline(always)]
+    pub fn above(&self, key: f64) -> f32 {
+        ((key / self.unit) as f32).next_up().min(f32::MAX)
+    }
+
+    /// A key in the scan's units, rounded down.
+    #[inline(always)]
+    pub fn below(&self, key: f64) -> f32 {
+        ((key / self.unit) as f32).next_down().clamp(0.0, UNBOUNDED)
+    }
+
+    /// The key that an upper bound stands for.
+    #[inline(always)]
+    pub fn key_above(&self, high: f32) -> f64 {
+        if high < UNBOUNDED { f64::from(high) * self.unit } else { f64::MAX }
+    }
+
+    /// The key that a lower bound stands for.
+    #[inline(always)]
+    pub fn key_below(&self, low: f32) -> f64 {
+        f64::from(low.max(0.0)) * self.unit
     }
 }
 
-impl Index for Scan<'_> {
-    fn rows(&self) -> &[u32] {
-        &self.tiling.rows
+impl Scanner<'_> {
+    fn rows_of(&self, points: &[u32]) -> Vec<u32> {
+        points.iter().map(|&point| self.scan.tiling.rows[point as usize]).collect()
     }
 
-    fn keys(&self, point: u32, others: &[u32], keys: &mut [f64]) {
-        self.filter.keys(point, others, keys);
+    /// Sets `keys` to the exact keys from `origin` to some points.
+    pub fn keys_from(&self, origin: Origin, points: &[u32], keys: &mut [f64]) -> Result<()> {
+        self.points.keys(self.formula, origin, &self.rows_of(points), keys)
+    }
+
+    /// The most rows for one batch, whose coordinates then take at most 4 MB.
+    pub fn most_rows(&self) -> usize {
+        ((1 << 19) / self.points.columns()).max(48)
+    }
+
+    fn sifter<'a>(&'a self, density: &'a Density, keeps_ties: bool) -> Sifter<'a> {
+        let least = density.typical_size.saturating_mul(2).saturating_add(16);
+        let room = least
+            .saturating_add(4 * self.scan.extra_candidates)
+            .min(self.scan.most_room)
+            .max(least);
+        Sifter { scanner: self, density, room, keeps_ties }
+    }
+}
+
+impl Index for Scanner<'_> {
+    fn rows(&self) -> &[u32] {
+        &self.scan.tiling.rows
+    }
+
+    fn keys(&self, point: u32, others: &[u32], keys: &mut [f64]) -> Result<()> {
+        self.keys_from(Origin::Row(self.scan.tiling.rows[point as usize]), others, keys)
     }
 
     fn neighbourhoods(
@@ -203,7 +202,7 @@ impl Index for Scan<'_> {
         budget: &Budget,
         workers: &Workers,
     ) -> Result<Option<Neighbourhoods>> {
-        neighbours::self_join(self, density, budget, workers)
+        join::self_join(self, density, budget, &join::Threads, workers)
     }
 
     fn lightest_edges(
@@ -214,4 +213,18 @@ impl Index for Scan<'_> {
     ) -> Result<Vec<Findings>> {
         lightest::search(self, searchers, components, workers)
     }
+}
+
+/// The sum of a power of two of numbers, by halves, which vectorises.
+#[inline(always)]
+fn sum_of_lanes<T: Copy + std::ops::AddAssign, const N: usize>(mut sums: [T; N]) -> T {
+    let mut half = N / 2;
+    while half > 0 {
+        for lane in 0..half {
+            let other = sums[lane + half];
+            sums[lane] += other;
+        }
+        half /= 2;
+    }
+    sums[0]
 }

@@ -6,11 +6,12 @@
 use pulp::{Simd, WithSimd};
 
 use super::cut::{Cut, Cutter};
-use super::{Patience, Sides, Tree};
+use super::{Sides, Tree};
+use crate::Result;
 use crate::index::blocks::{BLOCK, Blocks, Column};
 use crate::metric::kernel::Kernel;
+use crate::points::Points;
 use crate::runtime::{Workers, memory};
-use crate::{Dense, Result};
 
 /// Below this depth nodes split at the median. Only extreme scales, or a hundred one-hot columns,
 /// get here.
@@ -43,7 +44,7 @@ struct Scratch {
 impl Tree {
     /// Indexes the given rows of `points`.
     pub fn new(
-        points: Dense,
+        points: Points,
         mut rows: Vec<u32>,
         kernel: Kernel,
         workers: &Workers,
@@ -91,15 +92,7 @@ impl Tree {
             let copy = column.0[used - 1];
             column.0[used..].fill(copy);
         }
-        Ok(Self {
-            patience: Patience::new(usize::MAX),
-            kernel,
-            blocks,
-            root,
-            rows,
-            children,
-            sides,
-        })
+        Ok(Self { kernel, blocks, root, rows, children, sides })
     }
 }
 

@@ -5,10 +5,10 @@
 
 use pulp::Simd;
 
-use super::patience::Round;
 use super::{Packet, Tree, Visitor};
 use crate::Result;
 use crate::index::blocks::{BLOCK, any_within, lanes, lanes_mut};
+use crate::index::patience::Round;
 use crate::index::{Components, Edge, Findings};
 use crate::input::NONE;
 use crate::metric::kernel::{Fold, WithFold};
@@ -56,7 +56,7 @@ pub(super) fn search(
         |points| points.clone().map(of_point).fold(of_point(points.start), Summary::merge),
         Summary::merge,
     )?;
-    let round = &tree.patience.round(searchers.len(), components.lightest.len());
+    let round = &components.budget.patience.round(searchers.len(), components.lightest.len());
     workers.map(searchers.chunks(TASK), |searchers| {
         tree.kernel.dispatch(
             workers.arch,
@@ -140,7 +140,7 @@ struct Search<'a, S: Simd> {
 impl<S: Simd> Search<'_, S> {
     fn report(&mut self) -> Result<()> {
         let done = self.findings.floors.len();
-        self.task.round.spend(done - self.reported, self.leaves * S::F64_LANES)?;
+        self.task.round.spend(done - self.reported, self.leaves * S::F64_LANES);
         (self.leaves, self.reported) = (0, done);
         self.task.workers.advance(0)
     }

@@ -5,11 +5,11 @@
 //! from block `m` is node `2m`. So a search can keep facts about nodes in a plain array.
 
 mod build;
+mod cheapest;
 mod cut;
 mod lightest;
 mod neighbours;
 mod packet;
-mod patience;
 
 use pulp::Simd;
 
@@ -19,8 +19,8 @@ use crate::Result;
 use crate::metric::kernel::{Fold, Kernel, Tally, WithFold};
 use crate::runtime::Workers;
 
+pub(crate) use neighbours::Queries;
 pub(crate) use packet::{Packet, Visitor};
-pub(crate) use patience::Patience;
 
 /// One column of the boxes of an inner node's two children.
 #[derive(Debug, Clone, Copy, bytemuck::Zeroable)]
@@ -31,7 +31,6 @@ struct Sides {
 
 #[derive(Debug)]
 pub(crate) struct Tree {
-    pub patience: Patience,
     pub kernel: Kernel,
     pub blocks: Blocks,
     pub root: u32,
@@ -115,7 +114,7 @@ impl Index for Tree {
         &self.rows
     }
 
-    fn keys(&self, point: u32, others: &[u32], keys: &mut [f64]) {
+    fn keys(&self, point: u32, others: &[u32], keys: &mut [f64]) -> Result<()> {
         struct Keys<'a>(&'a Blocks, u32, &'a [u32], &'a mut [f64]);
         impl WithFold for Keys<'_> {
             type Output = ();
@@ -129,6 +128,7 @@ impl Index for Tree {
             }
         }
         self.kernel.scalar(Keys(&self.blocks, point, others, keys));
+        Ok(())
     }
 
     fn neighbourhoods(

@@ -9,11 +9,12 @@ use std::ops::Range;
 use pulp::Simd;
 
 use super::{Packet, Tree, Visitor};
-use crate::Result;
 use crate::index::blocks::{BLOCK, any_within, lanes, lanes_mut};
+use crate::index::pool::{Candidate, Pool};
 use crate::index::{Budget, Density, Neighbourhoods, RUN, Run};
 use crate::metric::kernel::{Fold, WithFold};
 use crate::runtime::{Workers, memory, spans};
+use crate::{Dense, Result};
 
 /// Up to this `min_samples`, sorted insertion finds core keys faster than bisection does. At 48 a
 /// whole fit still gains a tenth to a quarter by it.
@@ -36,12 +37,12 @@ pub(super) fn self_join(
             workers.advance(points.len()).map(|()| run)
         })?;
     memory::expect(len, size_of::<f64>())?;
-    Ok(Neighbourhoods { core_keys, runs })
+    Ok(Neighbourhoods { core_keys, runs, floors: Default::default() })
 }
 
 impl Tree {
     /// The lists of `points`, which start at a block, unless there is no budget. Sets their core keys.
-    pub fn join(
+    fn join(
         &self,
         points: Range<usize>,
         density: &Density,
@@ -51,6 +52,17 @@ impl Tree {
     ) -> Result<Run<u32>> {
         let join = Join { tree: self, density, budget, points, core_keys, workers };
         self.kernel.dispatch(workers.arch, join)
+    }
+
+    /// Shows `each` the neighbourhood of each query in turn.
+    pub fn near(
+        &self,
+        queries: Queries,
+        density: &Density,
+        workers: &Workers,
+        each: &mut dyn FnMut(&Pool) -> Result<()>,
+    ) -> Result<()> {
+        self.kernel.dispatch(workers.arch, Near { tree: self, queries, density, workers, each })
     }
 
     pub fn core_keys(&self, density: &Density, workers: &Workers) -> Result<Vec<f64>> {
@@ -72,7 +84,7 @@ impl Tree {
             #[inline(always)]
             fn run<S: Simd, F: Fold>(self, simd: S, fold: F) -> usize {
                 let mut search = Search::new(simd, self.0, self.1, false);
-                search.run(simd, fold, &mut Packet::new(simd, self.0), self.2 * BLOCK);
+                search.run(simd, fold, &mut Packet::new(simd, self.0), Some(self.2 * BLOCK));
                 search.leaves * (BLOCK / S::F64_LANES)
             }
         }
@@ -89,6 +101,65 @@ impl Tree {
             }
         }
         Ok(total.div_ceil(SAMPLES))
+    }
+}
+
+pub(crate) enum Queries<'a> {
+    /// The tree's own points, from the start of a block.
+    Points(Range<usize>),
+    Coordinates(Dense<'a>),
+}
+
+struct Near<'a, 'b> {
+    tree: &'a Tree,
+    queries: Queries<'a>,
+    density: &'a Density<'a>,
+    workers: &'a Workers<'a>,
+    each: &'b mut dyn FnMut(&Pool) -> Result<()>,
+}
+
+impl WithFold for Near<'_, '_> {
+    type Output = Result<()>;
+
+    #[inline(always)]
+    fn run<S: Simd, F: Fold>(self, simd: S, fold: F) -> Result<()> {
+        let Self { tree, queries, density, workers, each } = self;
+        let (mut packet, mut search) =
+            (Packet::new(simd, tree), Search::new(simd, tree, density, true));
+        let (mut pool, numbers) = match &queries {
+            Queries::Points(points) => (Pool::default(), points.clone()),
+            Queries::Coordinates(rows) => (Pool::default(), 0..rows.rows()),
+        };
+        for first in numbers.clone().step_by(S::F64_LANES) {
+            let count = S::F64_LANES.min(numbers.end - first);
+            if let Queries::Coordinates(rows) = &queries {
+                for lane in 0..S::F64_LANES {
+                    packet.set_lane(lane, rows.row(first + lane.min(count - 1)).iter().copied());
+                }
+            }
+            search.run(
+                simd,
+                fold,
+                &mut packet,
+                matches!(queries, Queries::Points(_)).then_some(first),
+            );
+            for lane in 0..count {
+                let (bound, core) =
+                    (lanes::<S>(&search.bound)[lane], lanes::<S>(&search.cores)[lane]);
+                pool.reset(density);
+                let found = search.keys[..search.len].iter().zip(&search.points);
+                let found =
+                    found.map(|(keys, &point)| Candidate::exact(lanes::<S>(keys)[lane], point));
+                pool.extend(found.filter(|candidate| candidate.key <= bound));
+                pool.core = if core <= density.max_key { core } else { f64::INFINITY };
+                each(&pool)?;
+            }
+            if search.leaves * tree.blocks.columns > 1 << 14 {
+                search.leaves = 0;
+                workers.advance(0)?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -119,7 +190,7 @@ impl WithFold for Join<'_> {
             if budget.is_some_and(|budget| !budget.allows(run.items.len())) {
                 break;
             }
-            search.run(simd, fold, &mut packet, first);
+            search.run(simd, fold, &mut packet, Some(first));
             for (lane, core_key) in core_keys.iter_mut().enumerate() {
                 let key = lanes::<S>(&search.cores)[lane];
                 *core_key = if key <= density.max_key { key } else { f64::INFINITY };
@@ -151,7 +222,7 @@ struct Search<'a, S: Simd> {
     density: &'a Density<'a>,
     keeps_ties: bool,
     selector: Selector<S>,
-    /// The point in the first lane.
+    /// The point in the first lane, or none of the tree's.
     first: usize,
     /// The first `len` entries of `points` and `keys` are the candidates.
     len: usize,
@@ -190,17 +261,20 @@ impl<'a, S: Simd> Search<'a, S> {
         }
     }
 
+    /// Searches for the tree's own points from `first` on, or else for what the packet holds.
     #[inline(always)]
-    fn run<F: Fold>(&mut self, simd: S, fold: F, packet: &mut Packet<S>, first: usize) {
+    fn run<F: Fold>(&mut self, simd: S, fold: F, packet: &mut Packet<S>, first: Option<usize>) {
         let infinity = simd.splat_f64s(f64::INFINITY);
-        (self.first, self.len) = (first, 0);
+        (self.first, self.len) = (first.unwrap_or(usize::MAX), 0);
         (self.cores, self.bound) = (infinity, simd.splat_f64s(self.density.max_key));
         match &mut self.selector {
             Selector::Sorted(least) => least.fill(infinity),
             Selector::Bisection { limit } => *limit = self.density.typical_size,
         }
-        packet.set_points(self.tree, first);
-        packet.search(simd, fold, self.tree, Some(first), self);
+        if let Some(first) = first {
+            packet.set_points(self.tree, first);
+        }
+        packet.search(simd, fold, self.tree, first, self);
         if let Selector::Bisection { .. } = self.selector {
             self.bisect(simd, usize::MAX);
         }

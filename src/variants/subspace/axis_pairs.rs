@@ -7,9 +7,9 @@ use pulp::Simd;
 
 use super::layout::{Layout, Table};
 use super::pairs::{BATCH, Lanes, Pair, Pairs};
-use crate::graph::Groups;
 use crate::index::blocks::Column;
 use crate::metric::scale::{Scale, Shape};
+use crate::points::Groups;
 use crate::runtime::Workers;
 use crate::{Dense, Result};
 

@@ -8,8 +8,8 @@ use pulp::Simd;
 
 use super::layout::{Layout, Table};
 use super::pairs::{BATCH, Lanes, Pair, Pairs};
-use crate::graph::Groups;
 use crate::index::blocks::{BLOCK, Column, any};
+use crate::points::Groups;
 use crate::runtime::{Workers, memory};
 use crate::{Dense, Result};
 

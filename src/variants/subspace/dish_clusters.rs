@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use super::hierarchy::{Centroid, idle_columns};
 use super::{Dish, Extent, LevelOrder, SubspaceCluster, SubspaceHierarchy};
-use crate::graph::Groups;
+use crate::points::Groups;
 use crate::runtime::{Workers, memory};
 use crate::{Dense, Result};
 

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use pulp::Simd;
 
 use super::pairs::BATCH;
-use crate::graph::Groups;
+use crate::points::Groups;
 use crate::runtime::{Workers, memory, spans};
 use crate::{Dense, Result};
 

@@ -3,7 +3,7 @@
 use crate::error::ensure;
 use crate::index::{Budget, Density};
 use crate::runtime::{Workers, memory, spans};
-use crate::space::Space;
+use crate::space::View;
 use crate::{Dense, Optics, Result, Runtime, SearchMethod};
 
 /// The squares of smaller distances would underflow.
@@ -24,7 +24,7 @@ pub(super) fn with_index<T>(
     points: Dense,
     n_neighbors: Option<usize>,
     runtime: Runtime,
-    work: &mut dyn FnMut(&Space, &Workers) -> Result<T>,
+    work: &mut dyn FnMut(&View, &Workers) -> Result<T>,
 ) -> Result<T> {
     let search = if n_neighbors.is_some() { SearchMethod::Auto } else { SearchMethod::Tree };
     let optics = Optics { search, runtime, ..Optics::new(n_neighbors.unwrap_or(1)) };
@@ -51,7 +51,7 @@ pub(super) struct Neighbour<'a> {
 /// that no sum depends on the index. A description may take `bytes`.
 pub(super) fn describe_points<T: Send>(
     points: Dense,
-    (space, workers): (&Space, &Workers),
+    (space, workers): (&View, &Workers),
     n_neighbors: usize,
     bytes: usize,
     describe: impl Fn(&[f64], &[Neighbour]) -> Result<T> + Sync,

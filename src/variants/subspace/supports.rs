@@ -9,7 +9,7 @@ use std::ops::Range;
 use pulp::{Simd, WithSimd};
 
 use super::{Dish, DishStrategy};
-use crate::graph::Groups;
+use crate::points::Groups;
 use crate::runtime::{Workers, memory};
 use crate::{Dense, Result};
 

@@ -4,7 +4,7 @@
 //! another in any unit, say nothing about clusters and are left out.
 
 use faer::{Mat, MatRef};
-use rand::Rng;
+use rand::RngExt;
 
 use crate::runtime::{Workers, memory};
 use crate::variants::subspace::Extent;
@@ -148,7 +148,7 @@ impl Frame {
 
     /// Spreads each rounded value evenly over its step. Otherwise the rows that share a value would
     /// be a perfect flat.
-    pub fn dither(&self, sample: &mut Sample, rng: &mut impl Rng) {
+    pub fn dither(&self, sample: &mut Sample, rng: &mut impl RngExt) {
         for (axis, &column) in self.kept.iter().enumerate() {
             let step = self.columns[column].step / self.columns[column].range;
             for value in sample.values.col_as_slice_mut(axis) {

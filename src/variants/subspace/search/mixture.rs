@@ -6,7 +6,7 @@
 //! those that no longer pay are dropped. So a component that spans several flats gives way to them.
 
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::Orientation;
@@ -100,7 +100,7 @@ impl<'a> Mixture<'a> {
     }
 
     /// Adds and drops components until that brings no more, and leaves the best mixture seen.
-    pub fn search(mut self, effort: Effort, rng: &mut impl Rng) -> Result<Vec<Component>> {
+    pub fn search(mut self, effort: Effort, rng: &mut impl RngExt) -> Result<Vec<Component>> {
         /// A smaller rise in the score, for each row, is mere convergence.
         const PROGRESS: f64 = 0.002;
         self.settle()?;
@@ -202,7 +202,7 @@ impl<'a> Mixture<'a> {
     }
 
     /// The grown guesses that would pay, the best first.
-    fn candidates(&self, guesses: usize, rng: &mut impl Rng) -> Result<Vec<Component>> {
+    fn candidates(&self, guesses: usize, rng: &mut impl RngExt) -> Result<Vec<Component>> {
         let parts = self.components.iter().zip(self.owned_rows());
         let (flats, noise): (Vec<_>, Vec<_>) = parts.partition(|(owner, _)| owner.is_flat());
         let mut grown = self.grow_from(&flats, guesses, rng)?;
@@ -229,7 +229,7 @@ impl<'a> Mixture<'a> {
         &self,
         pools: &[(&Component, Vec<usize>)],
         guesses: usize,
-        rng: &mut impl Rng,
+        rng: &mut impl RngExt,
     ) -> Result<Vec<(f64, Component)>> {
         let pools: Vec<_> = pools.iter().filter(|(_, rows)| rows.len() >= self.smallest).collect();
         let tasks = (0..guesses).filter_map(|_| {

@@ -20,7 +20,7 @@ mod units;
 use std::cmp::Reverse;
 
 use faer::Mat;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use self::component::{Basis, Component, whole};
@@ -209,7 +209,7 @@ impl Search<'_> {
     /// A random row from each of up to `count` stretches of the data, sorted by their values.
     /// A copy of a row shows no flat that the
     /// row does not, so copies are left out.
-    fn distinct_rows(&self, count: usize, rng: &mut impl Rng) -> Vec<usize> {
+    fn distinct_rows(&self, count: usize, rng: &mut impl RngExt) -> Vec<usize> {
         let (all, values) = (self.points.rows(), |row: &usize| self.points.row(*row));
         let count = count.min(all);
         let start = |part: usize| (part as u64 * all as u64 / count as u64) as usize;

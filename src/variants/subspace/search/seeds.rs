@@ -4,7 +4,7 @@
 //! whole range, so that no scale has to be chosen. Most guesses may fail: one good one is enough.
 
 use faer::Col;
-use rand::Rng;
+use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_distr::StandardNormal;
 
@@ -29,7 +29,7 @@ pub(super) struct Seeder<'a, R> {
     pub rng: R,
 }
 
-impl<R: Rng> Seeder<'_, R> {
+impl<R: RngExt> Seeder<'_, R> {
     pub fn guess(&mut self) -> Result<Option<Component>> {
         let row = self.pool[self.rng.random_range(0..self.pool.len())];
         let is_turned = self.orientation == Orientation::Any && self.owner.dimensionality > 1;

@@ -8,29 +8,33 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
+use super::Points;
 use crate::index::Masses;
 use crate::input::NONE;
-use crate::metric::prepare::Geometry;
-use crate::runtime::{Workers, memory, prefetch};
-use crate::{Dense, Result, Sparse};
+use crate::metric::Formula;
+use crate::runtime::{Workers, memory, prefetch, spans};
+use crate::{Result, Sparse};
+
+/// From this many columns, a row is hashed faster as bytes than word by word.
+const WIDE: usize = 32;
 
 /// Rows in one table, so that it stays in a core's own cache.
 const SHARD_ROWS: usize = 1 << 16;
 
 /// What decides whether two dense rows are equal. Adding zero makes the two zeros one.
-pub(crate) fn dense_words(row: &[f64]) -> impl Iterator<Item = u64> {
+fn dense_words(row: &[f64]) -> impl Iterator<Item = u64> {
     row.iter().map(|value| (value + 0.0).to_bits())
 }
 
 /// What decides whether two sparse rows are equal.
-pub(crate) fn sparse_words(matrix: Sparse<'_>, row: usize) -> impl Iterator<Item = (u32, u64)> {
+fn sparse_words(matrix: Sparse<'_>, row: usize) -> impl Iterator<Item = (u32, u64)> {
     let (columns, values) = matrix.row(row);
     let entries = columns.iter().zip(values).filter(|&(_, &value)| value != 0.0);
     entries.map(|(&column, value)| (column, value.to_bits()))
 }
 
 #[inline(always)]
-pub(crate) fn hash_of(words: impl Iterator<Item: Hash>) -> u64 {
+fn hash_of(words: impl Iterator<Item: Hash>) -> u64 {
     let mut hasher = foldhash::fast::FixedState::default().build_hasher();
     words.for_each(|word| word.hash(&mut hasher));
     hasher.finish()
@@ -49,15 +53,42 @@ impl Duplicates {
         Self { rows, next: Vec::new() }
     }
 
-    pub fn of_dense(points: Dense, geometry: &Geometry, workers: &Workers) -> Result<Self> {
-        let words = |row| dense_words(points.row(row));
-        Self::find(points.rows(), words, |row| geometry.collapses(points.row(row)), workers)
+    pub fn of_dense(points: Points, formula: &Formula, workers: &Workers) -> Result<Self> {
+        let (len, columns) = (points.rows(), points.columns());
+        if let Some(rows) = points.as_dense().filter(|_| columns < WIDE) {
+            let hash = |row| hash_of(dense_words(rows.row(row)));
+            let equal = |_: &mut _, a, b| Ok(rows.row(a) == rows.row(b));
+            return Self::find(len, hash, equal, |row| formula.collapses(rows.row(row)), workers);
+        }
+        // Rows that must stay apart get no hash but their own number.
+        let hashes = points.convert(1, workers, |first, rows, hashes| {
+            let mut words = Vec::with_capacity(columns);
+            for ((number, row), hash) in (first..).zip(rows.chunks_exact(columns)).zip(hashes) {
+                words.clear();
+                words.extend(dense_words(row));
+                let own = if formula.collapses(row) { 0 } else { number + 1 };
+                *hash = hash_of([(bytemuck::cast_slice::<_, u8>(&words), own)].into_iter());
+            }
+            Ok(())
+        })?;
+        let equal = |buffer: &mut _, a: usize, b: usize| {
+            let (a, b) = points.read(&[a as u32, b as u32], buffer)?.split_at(columns);
+            Ok(a == b && formula.collapses(a))
+        };
+        Self::find(len, |row| hashes[row], equal, |_| true, workers)
     }
 
-    /// Rows are equal if they have equal `words` and `collapses` holds for them.
-    pub fn find<W: Iterator<Item: Hash + Eq>>(
+    pub fn of_sparse(rows: Sparse, formula: &Formula, workers: &Workers) -> Result<Self> {
+        let equal = |_: &mut _, a, b| Ok(sparse_words(rows, a).eq(sparse_words(rows, b)));
+        let collapses = |row| formula.collapses(rows.row(row).1);
+        Self::find(rows.rows(), |row| hash_of(sparse_words(rows, row)), equal, collapses, workers)
+    }
+
+    /// Rows are one point if they are `equal` and `collapses` holds for them.
+    fn find(
         rows: usize,
-        words: impl Fn(usize) -> W + Sync,
+        hash: impl Fn(usize) -> u64 + Sync,
+        equal: impl Fn(&mut Vec<f64>, usize, usize) -> Result<bool> + Sync,
         collapses: impl Fn(usize) -> bool + Sync,
         workers: &Workers,
     ) -> Result<Self> {
@@ -65,11 +96,11 @@ impl Duplicates {
         let shards = rows.div_ceil(SHARD_ROWS).next_multiple_of(workers.threads());
         let task = rows.div_ceil(8 * workers.threads()).clamp(256, 4 * SHARD_ROWS);
         // Each entry is half of a hash above a row.
-        let parts = workers.map(crate::runtime::spans(rows, task), |span| {
+        let parts = workers.map(spans(rows, task), |span| {
             let mut entries: Vec<Vec<u64>> =
                 (0..shards).map(|_| Vec::with_capacity(span.len() / shards * 9 / 8 + 8)).collect();
             for row in span {
-                let hash = hash_of(words(row));
+                let hash = hash(row);
                 entries[(((hash & 0xffff_ffff) * shards as u64) >> 32) as usize]
                     .push(hash >> 32 << 32 | row as u64);
                 if row % 4096 == 0 {
@@ -83,13 +114,17 @@ impl Duplicates {
             || HashTable::<u64>::with_capacity(rows / shards * 9 / 8),
             |last_rows, shard| {
                 let spread = |entry: &u64| (entry >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-                let mut links = Vec::new();
+                let (mut links, mut buffer, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
                 last_rows.clear();
                 for &entry in parts.iter().flat_map(|entries| &entries[shard]) {
                     let row = entry as u32;
                     let is_equal = |last: &u64| {
                         last >> 32 == entry >> 32
-                            && words(*last as u32 as usize).eq(words(row as usize))
+                            && equal(&mut buffer, *last as u32 as usize, row as usize)
+                                .unwrap_or_else(|error| {
+                                    outcome = Err(error);
+                                    false
+                                })
                     };
                     match last_rows.entry(spread(&entry), is_equal, spread) {
                         Entry::Occupied(mut last) if collapses(row as usize) => {
@@ -99,7 +134,7 @@ impl Duplicates {
                         Entry::Vacant(slot) => drop(slot.insert(entry)),
                     }
                 }
-                Ok(links)
+                outcome.map(|()| links)
             },
         )?;
         let mut next = Vec::new();
@@ -137,23 +172,23 @@ impl Duplicates {
 
 /// How an index's points stand for the rows.
 #[derive(Debug)]
-pub(crate) struct Groups<'a> {
+pub(crate) struct Groups {
     /// By point.
-    pub first_rows: &'a [u32],
+    pub first_rows: Vec<u32>,
     /// By row.
     pub points: Vec<u32>,
-    next: &'a [u32],
+    next: Vec<u32>,
 }
 
-impl<'a> Groups<'a> {
-    pub fn new(duplicates: &'a Duplicates, first_rows: &'a [u32]) -> Result<Self> {
+impl Groups {
+    pub fn new(duplicates: Duplicates, first_rows: Vec<u32>) -> Result<Self> {
         memory::expect(duplicates.rows, size_of::<u32>())?;
         let mut points = vec![0; duplicates.rows];
-        (0..).zip(first_rows).for_each(|(point, &row)| points[row as usize] = point);
+        (0..).zip(&first_rows).for_each(|(point, &row)| points[row as usize] = point);
         for (row, &next) in duplicates.next.iter().enumerate().filter(|&(_, &next)| next != NONE) {
             points[next as usize] = points[row];
         }
-        Ok(Self { first_rows, points, next: &duplicates.next })
+        Ok(Self { first_rows, points, next: duplicates.next })
     }
 
     #[inline(always)]

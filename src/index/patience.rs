@@ -6,8 +6,6 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use crate::{Error, Result};
-
 /// A forecast counts on at most this many rounds like the current one. Later ones have few searchers.
 const ROUNDS: usize = 3;
 
@@ -21,7 +19,7 @@ pub(crate) struct Patience {
     is_lost: AtomicBool,
 }
 
-pub(super) struct Round<'a> {
+pub(crate) struct Round<'a> {
     patience: &'a Patience,
     spent: AtomicUsize,
     /// The searches expected in this round and the later ones, and those done.
@@ -34,12 +32,13 @@ impl Patience {
         Self { limit, is_lost: AtomicBool::new(false) }
     }
 
-    /// Whether a search has failed for lack of it.
+    /// Whether the search is to be given up.
+    #[inline(always)]
     pub fn is_lost(&self) -> bool {
         self.is_lost.load(Relaxed)
     }
 
-    pub(super) fn round(&self, searchers: usize, components: usize) -> Round<'_> {
+    pub fn round(&self, searchers: usize, components: usize) -> Round<'_> {
         // A round leaves about a quarter of the components.
         let rounds = (components.ilog(4) as usize).clamp(1, ROUNDS);
         Round {
@@ -52,8 +51,8 @@ impl Patience {
 }
 
 impl Round<'_> {
-    /// Records finished searches, and fails if those to come look like exceeding the limit.
-    pub fn spend(&self, searches: usize, visits: usize) -> Result<()> {
+    /// Records finished searches, and gives up if those to come look like exceeding the limit.
+    pub fn spend(&self, searches: usize, visits: usize) {
         let Patience { limit, is_lost } = self.patience;
         let spent = self.spent.fetch_add(visits, Relaxed) + visits;
         let done = self.done.fetch_add(searches, Relaxed) + searches;
@@ -62,6 +61,5 @@ impl Round<'_> {
         {
             is_lost.store(true, Relaxed);
         }
-        if is_lost.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 }

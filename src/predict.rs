@@ -1,0 +1,265 @@
+//! The cheapest offer that any fitted row makes to a new one.
+//!
+//! A fitted row `p` offers `max(core(p), d(p, q))` to each `q` within `max_eps`, rounded as in the
+//! walk. Among equal offers the lowest row wins.
+
+use std::cell::LazyCell;
+use std::collections::HashMap;
+
+use crate::error::ensure;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::index::Masses;
+use crate::index::offer::{Cheapest, Offerers};
+use crate::input::check_row_count;
+use crate::runtime::{Workers, memory};
+use crate::space::{Space, View};
+use crate::{Data, Dense, Metric, NOISE, Optics, Result, Runtime};
+
+/// The cheapest offer to each new row.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Prediction {
+    /// The fitted row that makes it, or -1 if no core row is within `max_eps`.
+    pub sources: Vec<isize>,
+    /// Its reachability; infinite if there is none.
+    pub reachability: Vec<f64>,
+    /// The fitted row that equals the new one, or -1.
+    pub equal_rows: Vec<isize>,
+}
+
+impl Prediction {
+    /// The cluster that each new row joins, given the `labels` of the fitted rows, the level of
+    /// each label, and the fit's [`first_copies`](crate::ClusterOrder::first_copies).
+    ///
+    /// A row that equals clustered rows takes one of their labels. Any other takes the label of the
+    /// row that makes its cheapest offer, if that offer is within the cluster's level.
+    ///
+    /// # Errors
+    /// If a fitted row has no label, or a label no level.
+    pub fn labels(
+        &self,
+        labels: &[isize],
+        levels: &[f64],
+        first_copies: &[u32],
+    ) -> Result<Vec<isize>> {
+        let label = |row: isize| labels.get(row as usize).map_or(NOISE, |&label| label.max(NOISE));
+        let rows = self.sources.iter().chain(&self.equal_rows);
+        ensure!(
+            rows.clone()
+                .all(|&row| row < labels.len() as isize && label(row) < levels.len() as isize),
+            "there must be a label for each fitted row, and a level for each label"
+        );
+        // Only xi and the cut part equal rows, so this is seldom needed.
+        let of_copies = LazyCell::new(|| {
+            let clustered = first_copies.iter().zip(labels).filter(|&(_, &label)| label >= 0);
+            clustered.rev().collect::<HashMap<_, _>>()
+        });
+        let joined = |((&source, &offer), &equal): ((&isize, &f64), &isize)| {
+            let of_copy =
+                || first_copies.get(equal as usize).and_then(|first| of_copies.get(first));
+            let own = Some(label(equal))
+                .filter(|&label| label != NOISE)
+                .or_else(|| of_copy().map(|&&label| label));
+            let is_within =
+                |label: &isize| levels.get(*label as usize).is_some_and(|&level| offer <= level);
+            own.or(Some(label(source)).filter(is_within)).unwrap_or(NOISE)
+        };
+        Ok(self.sources.iter().zip(&self.reachability).zip(&self.equal_rows).map(joined).collect())
+    }
+}
+
+/// Finds where new rows would join a fit. It keeps its own copy of the fitted features.
+///
+/// ```
+/// use optics_rs::{Dense, Optics, Predictor};
+///
+/// let fitted = Dense::new(&[0.0, 1.0, 10.0, 12.0], 1)?;
+/// let optics = Optics::new(2);
+/// let order = optics.fit(fitted)?;
+/// let predictor = Predictor::new(fitted, &order.core_distances, optics.max_eps, optics.runtime)?;
+/// let prediction = predictor.predict(Dense::new(&[4.0, 13.0], 1)?, optics.runtime)?;
+/// assert_eq!(prediction.sources, [1, 3]);
+/// assert_eq!(prediction.reachability, [3.0, 2.0]);
+/// # Ok::<(), optics_rs::Error>(())
+/// ```
+pub struct Predictor {
+    rows: Kept,
+    fitted: Fitted,
+}
+
+/// A copy of the fitted rows, where their space does not hold them.
+enum Kept {
+    Nothing,
+    Double(Vec<f64>, usize, Metric),
+    Single(Vec<f32>, usize, Metric),
+}
+
+impl Kept {
+    /// Rows that lose nothing by it are kept in single precision.
+    fn of(data: Data, workers: &Workers) -> Result<Self> {
+        let Some((rows, metric)) = data.points().zip(data.metric()) else {
+            return Ok(Self::Nothing);
+        };
+        let is_lossless = AtomicBool::new(true);
+        let single = rows.convert(rows.columns(), workers, |_, rows, copy: &mut [f32]| {
+            copy.iter_mut().zip(rows).for_each(|(copy, &value)| *copy = value as f32);
+            is_lossless.fetch_and(
+                copy.iter().zip(rows).all(|(&copy, &value)| f64::from(copy) == value),
+                Relaxed,
+            );
+            Ok(())
+        })?;
+        Ok(if is_lossless.into_inner() {
+            Self::Single(single, rows.columns(), metric)
+        } else {
+            drop(single);
+            Self::Double(rows.to_vec(workers)?, rows.columns(), metric)
+        })
+    }
+
+    fn with_data<T>(&self, work: impl FnOnce(Option<Data>) -> Result<T>) -> Result<T> {
+        match self {
+            Self::Nothing => work(None),
+            Self::Double(values, columns, metric) => {
+                work(Some(Data::Dense(Dense::new(values, *columns)?, metric)))
+            }
+            Self::Single(values, columns, metric) => {
+                work(Some(Data::Stored(&Dense::new(values, *columns)?, metric)))
+            }
+        }
+    }
+}
+
+impl Predictor {
+    /// Indexes the data of a fit, whose core distances and `max_eps` these are. Precomputed
+    /// distances are not read, so any with as many columns will do.
+    ///
+    /// # Errors
+    /// If the data is unusable, there is not one core distance for each row, or memory runs out.
+    pub fn new<'d>(
+        fitted: impl Into<Data<'d>>,
+        core_distances: &[f64],
+        max_eps: f64,
+        runtime: Runtime,
+    ) -> Result<Self> {
+        let data = fitted.into();
+        runtime.run(data.size(), |workers| {
+            let features = data.features().map(|_| data);
+            let optics =
+                Optics { max_eps, ..Optics::new(core_distances.len().min(TYPICAL_MIN_SAMPLES)) };
+            let fitted = Fitted::open(features, &optics, core_distances, workers)?;
+            Ok(Self { rows: Kept::of(data, workers)?, fitted })
+        })
+    }
+
+    /// The cheapest offers to `rows`, which are in the form of the fitted data. The metric is the
+    /// fitted one. Precomputed distances have a column for each fitted row.
+    ///
+    /// # Errors
+    /// If the rows are unusable or of another form, memory runs out, or the monitor says stop.
+    pub fn predict<'d>(&self, rows: impl Into<Data<'d>>, runtime: Runtime) -> Result<Prediction> {
+        self.rows.with_data(|fitted| self.fitted.predict(fitted, rows.into(), runtime))
+    }
+}
+
+/// The planner's guess, where a fit's own is not known.
+const TYPICAL_MIN_SAMPLES: usize = 5;
+
+/// The space of a fit, and what its points offer. The fitted features stay with the caller.
+pub(crate) struct Fitted {
+    pub space: Arc<Space>,
+    offerers: Offerers,
+    core_distances: Vec<f64>,
+    max_eps: f64,
+}
+
+impl Fitted {
+    /// Indexes the features of a fit again. Without any, new rows will come as distances.
+    pub fn open(
+        features: Option<Data>,
+        optics: &Optics,
+        core_distances: &[f64],
+        workers: &Workers,
+    ) -> Result<Self> {
+        let space = match features {
+            Some(data) => optics.open(data, true, workers)?,
+            None => Space::of_distances(
+                &Masses::of_rows(optics.sample_weight, core_distances.len())?,
+                core_distances,
+            )?,
+        };
+        Self::new(Arc::new(space), core_distances, optics.max_eps, workers)
+    }
+
+    pub fn new(
+        space: Arc<Space>,
+        core_distances: &[f64],
+        max_eps: f64,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let (rows, len) = (space.groups.points.len(), core_distances.len());
+        ensure!(rows == len, "there are {len} core distances for {rows} rows");
+        ensure!(
+            max_eps >= 0.0 && core_distances.iter().all(|&distance| distance >= 0.0),
+            "max_eps and core distances must not be negative or NaN"
+        );
+        memory::expect(len, size_of::<f64>())?;
+        let offerers = space.offerers(core_distances, max_eps, workers)?;
+        Ok(Self { space, offerers, core_distances: core_distances.to_vec(), max_eps })
+    }
+
+    /// Checks that `queries` can be compared with the fitted rows, and runs `work` on the threads that
+    /// such a comparison deserves.
+    pub fn with_queries<T>(
+        &self,
+        fitted: Option<Data>,
+        queries: Data,
+        runtime: Runtime,
+        work: impl FnOnce(&Self, &View, &Workers) -> Result<T>,
+    ) -> Result<T> {
+        check_row_count(queries.rows())?;
+        queries.check_targets(self.core_distances.len())?;
+        let describe = |columns: Option<usize>| {
+            columns.map_or("distances".into(), |columns| format!("{columns} features"))
+        };
+        let (columns, given) = (self.space.features(), queries.features());
+        ensure!(
+            given == columns,
+            "the fit had {}, but the new rows have {}",
+            describe(columns),
+            describe(given)
+        );
+        runtime.run(queries.size(), |workers| {
+            let finer = match fitted {
+                Some(data) if self.space.is_too_coarse_for(queries, workers)? => {
+                    let space = Arc::new(Optics::new(1).open(data, false, workers)?);
+                    Some(Self::new(space, &self.core_distances, self.max_eps, workers)?)
+                }
+                _ => None,
+            };
+            let this = finer.as_ref().unwrap_or(self);
+            workers.begin("new rows", queries.rows());
+            work(this, &this.space.over(fitted.as_ref(), None, workers)?, workers)
+        })
+    }
+
+    /// `fitted` is the features that the space was made of.
+    pub fn predict(
+        &self,
+        fitted: Option<Data>,
+        queries: Data,
+        runtime: Runtime,
+    ) -> Result<Prediction> {
+        memory::expect(queries.rows(), 3 * size_of::<Cheapest>())?;
+        self.with_queries(fitted, queries, runtime, |this, space, workers| {
+            let found = space.search.cheapest(queries, &this.offerers, workers)?;
+            let signed = |row: u32| row as i32 as isize;
+            Ok(Prediction {
+                sources: workers.tabulate(found.len(), |at| signed(found[at].row))?,
+                reachability: workers.tabulate(found.len(), |at| found[at].level)?,
+                equal_rows: workers.tabulate(found.len(), |at| signed(found[at].equal.1))?,
+            })
+        })
+    }
+}
