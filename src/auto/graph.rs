@@ -6,7 +6,7 @@
 use crate::graph::UnionFind;
 use crate::index::{Density, Masses, Run};
 use crate::input::NONE;
-use crate::outlier::{Neighbour, Neighbours};
+use crate::query::{Neighbour, Neighbours};
 use crate::runtime::{Workers, prefetch, spans};
 use crate::space::View;
 use crate::{Optics, Result};

@@ -9,7 +9,7 @@ use super::call::{Call, Resources};
 use super::extract::FittedOrdering;
 use super::fit::Density;
 use super::source::Source;
-use crate::predict::Fitted;
+use crate::query::Fitted;
 use crate::space::Space;
 use crate::{Data, Optics, OutlierFactor, Runtime};
 

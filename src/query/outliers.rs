@@ -7,15 +7,13 @@
 //! A pile of copies has a spread of zero. Its own factor is 1, and its neighbours compare themselves
 //! with its floor, as the extractions do.
 
-mod neighbours;
-
+use super::{Neighbour, Neighbours};
 use crate::error::ensure;
 use crate::index::Density;
 use crate::metric::scale::round;
 use crate::runtime::Workers;
 use crate::space::View;
 use crate::{Data, Extractor, Optics, Result};
-pub(crate) use neighbours::{Neighbour, Neighbours};
 
 /// A definition of the local outlier factor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
