@@ -24,8 +24,9 @@ lint: .venv/built .venv/extra-lint
 	$(BIN)/stubtest --mypy-config-file pyproject.toml optics_rs._native
 
 # The quick subset. For more: make bench CELLS=all, or CELLS="low high".
+# The two variables would hold NumPy, and so the peers, to a slower kernel.
 bench: .venv/built .venv/extra-bench
-	$(BIN)/python benches/compare.py $(CELLS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/compare.py $(CELLS)
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv .venv

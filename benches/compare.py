@@ -9,6 +9,7 @@ python benches/compare.py quality    # how good the clusters of AutoOPTICS are
 import argparse
 import shutil
 from functools import partial
+from pathlib import Path
 
 import datasets
 import jobs
@@ -16,6 +17,7 @@ import numpy as np
 import quality
 from matrix import GROUPS, QUICK
 from measure import measure
+from threadpoolctl import threadpool_info
 
 
 def run(job, X, params):
@@ -39,8 +41,13 @@ def report(cell):
         rank = params["min_samples"] - 1
         cores = [np.partition(jobs.distances_from(row, X), rank)[rank] for row in sample]
         params["max_eps"] = float(np.quantile(cores, params.pop("core_share")))
+    memory_goal = params.pop("memory_goal", None)
     ours = run(cell.job, X, params)
     ratios = []
+    if memory_goal:
+        share = ours.peak / X.nbytes
+        shown = f"{share:.2f}" if share <= memory_goal else f"**{share:.2f}**"
+        ratios.append(f"peak {shown} of the input (goal {memory_goal})")
     for peer, target, *data in cell.peers:
         if peer is jobs.r_optics and not shutil.which("Rscript"):
             continue
@@ -52,7 +59,7 @@ def report(cell):
         shown = shown if target is None or ratio <= target else f"**{shown}**"
         goal = "" if target is None else f"; goal {target:.3g}"
         ratios.append(f"{shown} of {' '.join([peer.__name__, *data])} ({seconds(theirs)} s{goal})")
-    settings = [f"{key}={getattr(value, '__name__', value)}" for key, value in cell.params.items()]
+    settings = [f"{key}={getattr(value, '__name__', value)}" for key, value in cell.params.items() if key != "memory_goal"]
     name = [] if cell.job is jobs.fit else [cell.job.__name__]
     fields = [cell.data, " ".join(name + settings), seconds(ours), f"{ours.peak / 1e6:.0f}"]
     return f"| {' | '.join(fields)} | {', '.join(ratios)} |"
@@ -67,6 +74,9 @@ def main():
     if unknown := set(names) - {"all", "quality", *GROUPS}:
         parser.error(f"no such group: {', '.join(unknown)}")
     groups = GROUPS if "all" in names else {at: GROUPS[at] for at in names if at in GROUPS}
+    for library in threadpool_info():
+        if library["user_api"] == "blas":
+            print(f"{Path(library['filepath']).parent.name} uses the kernel {library.get('architecture')}.")
     for name, cells in (groups if names else {"quick": QUICK}).items():
         print(f"\n### {name}\n\n| data | job | s | peak MB | our time as a share of the peer's |")
         print("|---|---|--:|--:|---|")

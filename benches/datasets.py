@@ -63,6 +63,32 @@ def clumps(rng, rows, columns):
     return rng.normal(size=(rows, columns)) + centres[rng.integers(len(centres), size=rows)]
 
 
+def embeddings(rng, rows, columns):
+    """Like the vectors of texts: topics within fields, a falling spectrum, and length one."""
+    spectrum = np.float32(np.arange(8, columns + 8) ** -0.5)
+
+    def noise(count):
+        return spectrum * rng.standard_normal((count, columns), np.float32)
+
+    topics = noise(rows // 200 + 1) + noise(50)[rng.integers(50, size=rows // 200 + 1)]
+    X = np.empty((rows, columns), np.float32)
+    for part in np.array_split(X, rows // 10_000 + 1):
+        part[:] = noise(len(part)) + 0.6 * topics[rng.integers(len(topics), size=len(part))]
+        part /= np.linalg.norm(part, axis=1, keepdims=True)
+    return X
+
+
+def flung(rng, rows, columns):
+    """One row in a hundred is spread a million times as wide as the others."""
+    return rng.normal(size=(rows, columns)) * np.where(rng.random((rows, 1)) < 0.01, 1e6, 1)
+
+
+def one_hot(rng, rows, columns):
+    """Three categories, each in a third of the columns."""
+    third = columns // 3
+    return np.hstack([np.eye(third)[rng.integers(third, size=rows)] for _ in range(3)])
+
+
 def words(rng, rows, columns):
     """Sparse texts of 100 words, with the common ones left in."""
     drawn = np.minimum(rng.zipf(1.2, 100 * rows), columns) - 1
@@ -83,7 +109,11 @@ SHAPES = {
     "manifold": manifold,
     "categories": categories,
     "clumps": clumps,
+    "embeddings": embeddings,
+    "flung": flung,
+    "one_hot": one_hot,
     "words": words,
+    "normal": lambda rng, *shape: rng.normal(size=shape),
     "ratings": lambda rng, *shape: rng.integers(1, 6, shape).astype(float),
     "scaled": lambda rng, rows, columns: mixture(rng, rows, columns) * 100.0 ** np.arange(columns),
     "uniform": lambda rng, *shape: rng.random(shape),

@@ -3,7 +3,9 @@
 A job is made by a function of the rows and the parameters. What that function does is not timed.
 """
 
+import os
 import subprocess
+import sys
 import tempfile
 import timeit
 from pathlib import Path
@@ -25,6 +27,7 @@ SWEEP = [5, 10, 15, 20, 25, 30, 35, 40, 45, 50]
 def distances_from(row, X, metric="euclidean", p=2, **_):
     if metric == "precomputed":
         return X[row]
+    X = X.astype(float, copy=False) if X.dtype == np.float32 else X
     if metric == "haversine" or scipy.sparse.issparse(X):
         return pairwise_distances(X[[row]], X, metric=metric)[0]
     params = {"minkowski": {"p": p}}.get(metric, {})
@@ -86,6 +89,36 @@ def euclidean_fit(X, min_samples, **_):
     return fit(X, min_samples=min_samples)
 
 
+def fit_at_ten(X, min_samples, **params):
+    return fit(X, min_samples=10, **params)
+
+
+@checked_by(check_fit)
+def fit_avx2(X, **params):
+    optics_rs._resources.USES_AVX512 = False
+    return fit(X, **params)
+
+
+@labels_of("labels_")
+def fit_and_predict(X, **params):
+    def job():
+        model = fitted(X, **params)
+        model.predict(X[:200])
+        return model
+
+    return job
+
+
+@labels_of("labels_")
+def from_memory_map(X, **params):
+    with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+        np.save(file.name, X)
+        mapped = np.load(file.name, mmap_mode="r")
+    # The pages of the map are the input, so they are resident before the job starts.
+    mapped.sum()
+    return fit_and_predict(mapped, copy_X=False, **params)
+
+
 def unlimited_fit(X, max_eps, **params):
     return fit(X, **params)
 
@@ -110,16 +143,29 @@ def fit_and_lof(X, **params):
     return lambda: fitted(X, **params).outlier_scores("lof")
 
 
-def new_rows(X):
+def new_rows(X, count=None):
     rng = np.random.default_rng(0)
-    return rng.permutation(X) + rng.normal(size=X.shape) * X.std(axis=0) / 1000
+    rows = rng.permutation(X)[:count]
+    return (rows + rng.normal(size=rows.shape) * X.std(axis=0) / 1000).astype(X.dtype)
 
 
-@labels_of("")
-def predict(X, **params):
-    model, rows = fitted(X, **params), new_rows(X)
+def check_predicted(labels, X, params):
+    assert labels.shape == (params.get("new", len(X)),)
+
+
+@checked_by(check_predicted)
+def predict(X, new=None, **params):
+    model, rows = fitted(X, **params), new_rows(X, new)
     model.predict(rows[:1])
     return lambda: model.predict(rows)
+
+
+def bare_product(X, new, **_):
+    """NumPy's product of the new rows with the fitted ones, into memory that it has used before."""
+    rows = new_rows(X, new)
+    parts = np.array_split(rows, -(-new // 1000))
+    out = np.ones((len(parts[0]), len(X)), X.dtype)
+    return lambda: [np.matmul(part, X.T, out=out[: len(part)]) for part in parts]
 
 
 @checked_by(lambda models, X, params: check_fit(models[1], X, {"min_samples": SWEEP[1]}))
@@ -151,6 +197,14 @@ def half_product(X, **_):
     square = np.ones((4096, 4096), np.float32)
     seconds = min(timeit.repeat(lambda: square @ square, number=1, repeat=3))
     return lambda: Timed(seconds * len(X) ** 2 * X.shape[1] / (2 * 4096**3))
+
+
+def half_product_avx2(X, **_):
+    """`half_product`, with OpenBLAS held to its AVX2 kernel."""
+    code = f"import jobs, numpy; print(jobs.half_product(numpy.empty({X.shape}))().seconds)"
+    variables = os.environ | {"OPENBLAS_CORETYPE": "Haswell"}
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent, env=variables)
+    return lambda: Timed(float(output))
 
 
 def validation(X, **_):

@@ -13,7 +13,7 @@ class Cell(NamedTuple):
     #: Each is a job, the largest share of its time that ours should take, and perhaps other data.
     peers: list[tuple]
     #: ``min_samples`` is 10 unless given. ``core_share`` sets the ``max_eps`` at which that share
-    #: of the rows is core.
+    #: of the rows is core. ``memory_goal`` is for the peak, as a multiple of the input.
     params: dict
     job: Callable
     arrange: Callable
@@ -31,6 +31,7 @@ TREE = jobs.quitefastmst, 1.0
 HDBSCAN = jobs.hdbscan_rs, 0.5
 NEIGHBOURS = jobs.sklearn_neighbours, 0.5
 PRODUCT = jobs.half_product, None
+TWO_PRODUCTS = jobs.half_product, 2
 EUCLIDEAN = jobs.euclidean_fit, 2.0
 
 PLANE = "mixture:1e6:2"
@@ -38,6 +39,18 @@ MAIN = [PLANE, "mixture:2e5:5", "geonames_cities", "lidar_lone_star", "pixels_ch
 MAIN += ["diamonds", "shuttle"]
 SOME = ["geonames_cities", "lidar_autzen", "mixture:1e5:5", "letter"]
 CLIFFS = ["equal", "nine", "grid", "widening", "circle", "cauchy", "sorted", "constant"]
+
+
+def single(X):
+    return X.astype(np.float32)
+
+
+def wide(data, *peers, **params):
+    return cell(data, *peers, arrange=single, **params)
+
+
+WIDE = ["wordnet_embeddings", "fashion_70k", "embeddings:4e4:384", "embeddings:6e4:1536"]
+WIDE += ["overlapping:4e4:256", "mixture:5e4:768", "clumps:5e4:512"]
 
 GROUPS = {
     "low": [
@@ -58,6 +71,33 @@ GROUPS = {
         *(cell(data, NEIGHBOURS, PRODUCT) for data in ["fashion_mnist", "overlapping:2e4:128"]),
         cell("overlapping:2e4:384", NEIGHBOURS, PRODUCT, metric="cosine"),
         *(cell(data, NEIGHBOURS, metric="cosine") for data in ["fashion_mnist", "wordnet_glosses"]),
+    ],
+    "embeddings": [
+        *(
+            wide(data, (jobs.half_product, 0.4), metric=metric)
+            for data in WIDE
+            for metric in ["cosine", "euclidean"]
+        ),
+        wide(WIDE[2], (jobs.half_product_avx2, 1), job=jobs.fit_avx2, metric="cosine"),
+    ],
+    "embeddings_memory": [
+        wide(data, job=job, metric="cosine", memory_goal=goal)
+        for data in WIDE[:3]
+        for job, goal in [(jobs.fit_and_predict, 2), (jobs.from_memory_map, 1)]
+    ],
+    "embeddings_predict": [
+        wide(data, (jobs.bare_product, 1), job=jobs.predict, metric="cosine", new=new)
+        for data in WIDE[:3]
+        for new in (1, 200, 5000)
+    ],
+    "embeddings_cliffs": [
+        *(
+            wide(data, (jobs.fit_at_ten, 5), metric="cosine", min_samples=500)
+            for data in ["embeddings:18e3:384", "embeddings:36e3:384", "embeddings:72e3:384"]
+        ),
+        wide("embeddings:34e3:384", (jobs.fit_at_ten, 3), TWO_PRODUCTS, job=jobs.hdbscan, min_samples=500),
+        cell("flung:3e4:20", (jobs.fit, 3, "normal:3e4:20"), TWO_PRODUCTS),
+        cell("one_hot:3e4:200", (jobs.fit, 3, "normal:3e4:198"), TWO_PRODUCTS),
     ],
     "size": [
         cell("mixture:100:2", (jobs.validation, None), (jobs.sklearn_optics, 0.5)),

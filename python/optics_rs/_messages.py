@@ -50,6 +50,7 @@ class Density(NamedTuple):
 class Resources(NamedTuple):
     threads: int | None
     report: Callable[[str, int, int], None] | None
+    uses_avx512: bool = True
 
 
 class Reference(NamedTuple):

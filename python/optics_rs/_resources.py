@@ -14,6 +14,9 @@ from ._messages import Resources
 # More threads than this only cost memory, and the system may refuse them.
 MOST_THREADS = 1024
 
+# The benchmarks turn this off to time a processor that has only AVX2.
+USES_AVX512 = True
+
 # `threadpool_limits` limits scikit-learn through its OpenMP runtime, so we follow that too.
 _OPENMP = ThreadpoolController().select(user_api="openmp").lib_controllers
 _CPUS = os.cpu_count() or 1
@@ -34,7 +37,7 @@ def _thread_limit(n_jobs: int | None) -> int | None:
 
 def threads(n_jobs: int | None) -> Resources:
     """The resources of a call without a progress bar."""
-    return Resources(_thread_limit(n_jobs), None)
+    return Resources(_thread_limit(n_jobs), None, USES_AVX512)
 
 
 @contextmanager
@@ -60,6 +63,6 @@ def resources(n_jobs: int | None, verbose: bool | int = False) -> Iterator[Resou
             bar.n = done / max(total, 1)
             bar.refresh()
 
-        yield Resources(_thread_limit(n_jobs), None if bar.disable else report)
+        yield threads(n_jobs)._replace(report=None if bar.disable else report)
         bar.set_description_str("done", refresh=False)
         bar.n = 1

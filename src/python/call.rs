@@ -9,7 +9,7 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PySystemExit, PyValue
 use pyo3::prelude::*;
 
 use crate::runtime::lock;
-use crate::{Error, Progress, Runtime};
+use crate::{Error, Instructions, Progress, Runtime};
 
 /// Taking the GIL can mean a wait for other threads, so signals are checked no more often than this.
 const QUIET: Duration = Duration::from_millis(40);
@@ -49,6 +49,7 @@ impl From<Error> for PyErr {
 pub(super) struct Resources {
     threads: Option<usize>,
     report: Option<Py<PyAny>>,
+    uses_avx512: bool,
 }
 
 /// One call from Python. It keeps the exception that stopped the computation, if one did.
@@ -100,7 +101,7 @@ impl Call {
             job(Runtime {
                 threads: resources.threads,
                 monitor: Some(&monitor),
-                ..Runtime::default()
+                instructions: if resources.uses_avx512 { Instructions::Widest } else { Instructions::Avx2 },
             })
         });
         result.map_err(|error| lock(&self.exception).take().unwrap_or_else(|| error.into()))
