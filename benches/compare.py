@@ -4,6 +4,7 @@ python benches/compare.py            # the quick subset
 python benches/compare.py all
 python benches/compare.py low radius # some groups
 python benches/compare.py quality    # how good the clusters of AutoOPTICS are
+python benches/compare.py recall     # approximate fits
 """
 
 import argparse
@@ -15,9 +16,13 @@ import datasets
 import jobs
 import numpy as np
 import quality
+import recall
 from matrix import GROUPS, QUICK
 from measure import measure
 from threadpoolctl import threadpool_info
+
+#: Groups that print tables of their own.
+REPORTS = {"quality": quality.main, "recall": recall.main}
 
 
 def run(job, X, params):
@@ -59,7 +64,11 @@ def report(cell):
         shown = shown if target is None or ratio <= target else f"**{shown}**"
         goal = "" if target is None else f"; goal {target:.3g}"
         ratios.append(f"{shown} of {' '.join([peer.__name__, *data])} ({seconds(theirs)} s{goal})")
-    settings = [f"{key}={getattr(value, '__name__', value)}" for key, value in cell.params.items() if key != "memory_goal"]
+    settings = [
+        f"{key}={getattr(value, '__name__', value)}"
+        for key, value in cell.params.items()
+        if key != "memory_goal"
+    ]
     name = [] if cell.job is jobs.fit else [cell.job.__name__]
     fields = [cell.data, " ".join(name + settings), seconds(ours), f"{ours.peak / 1e6:.0f}"]
     return f"| {' | '.join(fields)} | {', '.join(ratios)} |"
@@ -68,22 +77,23 @@ def report(cell):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "groups", nargs="*", metavar="group", help=f"all, quality, {', '.join(GROUPS)}"
+        "groups", nargs="*", metavar="group", help=", ".join(["all", *REPORTS, *GROUPS])
     )
     names = parser.parse_args().groups
-    if unknown := set(names) - {"all", "quality", *GROUPS}:
+    if unknown := set(names) - {"all", *REPORTS, *GROUPS}:
         parser.error(f"no such group: {', '.join(unknown)}")
     groups = GROUPS if "all" in names else {at: GROUPS[at] for at in names if at in GROUPS}
     for library in threadpool_info():
         if library["user_api"] == "blas":
-            print(f"{Path(library['filepath']).parent.name} uses the kernel {library.get('architecture')}.")
+            owner = Path(library["filepath"]).parent.name
+            print(f"{owner} uses the kernel {library.get('architecture')}.")
     for name, cells in (groups if names else {"quick": QUICK}).items():
         print(f"\n### {name}\n\n| data | job | s | peak MB | our time as a share of the peer's |")
         print("|---|---|--:|--:|---|")
         for row in filter(None, map(report, cells)):
             print(row, flush=True)
-    if "quality" in names:
-        quality.main()
+    for name in REPORTS.keys() & set(names):
+        REPORTS[name]()
 
 
 if __name__ == "__main__":

@@ -129,14 +129,25 @@ SHAPES = {
 }
 
 
-def load(name):
-    """The rows, or None if they are in a file that is not there."""
+def _file(name):
+    return Path(os.environ.get("OPTICS_RS_DATA", ""), "data", f"{name}.npz")
+
+
+def load(name, dtype=None):
+    """The rows, or None if their file is not there. Stored ones are float64 by default."""
     shape, *size = name.split(":")
     if size:
-        return SHAPES[shape](np.random.default_rng(0), *(int(float(n)) for n in size))
-    path = Path(os.environ.get("OPTICS_RS_DATA", ""), "data", f"{name}.npz")
-    if not path.exists():
+        X = SHAPES[shape](np.random.default_rng(0), *(int(float(n)) for n in size))
+        return X if dtype is None else X.astype(dtype, copy=False)
+    if not (path := _file(name)).exists():
         return None
     with np.load(path) as stored:
-        X = (stored["X"] if "X" in stored else scipy.sparse.load_npz(path)).astype(float)
+        X = (stored["X"] if "X" in stored else scipy.sparse.load_npz(path)).astype(dtype or float)
     return (X - X.mean(axis=0)) / X.std(axis=0) if name == "diamonds" else X
+
+
+def labels(name):
+    """The true labels of a stored set, if it has any."""
+    if _file(name).exists():
+        with np.load(_file(name)) as stored:
+            return stored.get("y")

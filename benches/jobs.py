@@ -52,6 +52,11 @@ def check_fit(model, X, params):
     return np.maximum(model.reachability_, model.core_distances_)[model.ordering_[1:]].sum()
 
 
+def check_same(model, other):
+    for name in ["ordering_", "core_distances_", "reachability_", "predecessor_", "labels_"]:
+        np.testing.assert_array_equal(getattr(model, name), getattr(other, name), name)
+
+
 def checked_by(check):
     """``check(result, X, params)`` raises, or returns a number that must equal the peers'."""
 
@@ -203,7 +208,9 @@ def half_product_avx2(X, **_):
     """`half_product`, with OpenBLAS held to its AVX2 kernel."""
     code = f"import jobs, numpy; print(jobs.half_product(numpy.empty({X.shape}))().seconds)"
     variables = os.environ | {"OPENBLAS_CORETYPE": "Haswell"}
-    output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent, env=variables)
+    output = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=Path(__file__).parent, env=variables
+    )
     return lambda: Timed(float(output))
 
 

@@ -95,7 +95,13 @@ GROUPS = {
             wide(data, (jobs.fit_at_ten, 5), metric="cosine", min_samples=500)
             for data in ["embeddings:18e3:384", "embeddings:36e3:384", "embeddings:72e3:384"]
         ),
-        wide("embeddings:34e3:384", (jobs.fit_at_ten, 3), TWO_PRODUCTS, job=jobs.hdbscan, min_samples=500),
+        wide(
+            "embeddings:34e3:384",
+            (jobs.fit_at_ten, 3),
+            TWO_PRODUCTS,
+            job=jobs.hdbscan,
+            min_samples=500,
+        ),
         cell("flung:3e4:20", (jobs.fit, 3, "normal:3e4:20"), TWO_PRODUCTS),
         cell("one_hot:3e4:200", (jobs.fit, 3, "normal:3e4:198"), TWO_PRODUCTS),
     ],

@@ -2,7 +2,7 @@
 
 use crate::error::ensure;
 use crate::points::Points;
-use crate::{BooleanMetric, Dense, DistanceFunction, Metric, Result, RowStore, Sparse};
+use crate::{BooleanMetric, Dense, DistanceFunction, Metric, Result, RowStore, Shards, Sparse};
 
 /// Rows, and the way to their distances.
 ///
@@ -16,6 +16,8 @@ pub enum Data<'a> {
     /// Dense features of another type than `f64`, or in a store of the caller's. They are widened
     /// as they are read, so the result is that of [`Self::Dense`], with no copy of wide rows.
     Stored(&'a dyn RowStore, &'a Metric),
+    /// Dense features on other machines. The result is that of [`Self::Dense`].
+    Spread(&'a dyn Shards, &'a Metric),
     /// Sparse features, which must be finite. The result is that of the dense form.
     Sparse(Sparse<'a>, &'a Metric),
     /// Dense boolean features, a byte each. Any byte but zero counts as true.
@@ -44,6 +46,7 @@ impl Data<'_> {
             Self::Dense(matrix, _) | Self::Matrix(matrix) => matrix.rows(),
             Self::Sparse(matrix, _) | Self::Graph(matrix) => matrix.rows(),
             Self::Stored(store, _) => store.rows(),
+            Self::Spread(shards, _) => shards.rows(),
             Self::Flags(matrix, _) => matrix.rows(),
             Self::Matrix32(matrix) => matrix.rows(),
             Self::Function(function) => function.rows(),
@@ -56,6 +59,7 @@ impl Data<'_> {
             Self::Dense(matrix, _) => Some(matrix.columns()),
             Self::Sparse(matrix, _) => Some(matrix.columns()),
             Self::Stored(store, _) => Some(store.columns()),
+            Self::Spread(shards, _) => Some(shards.columns()),
             Self::Flags(matrix, _) => Some(matrix.columns()),
             Self::Matrix(_) | Self::Matrix32(_) | Self::Graph(_) | Self::Function(_) => None,
         }
@@ -66,6 +70,7 @@ impl Data<'_> {
         match self {
             &Self::Dense(rows, _) => Some(rows.into()),
             &Self::Stored(store, _) => Some(Points::stored(store)),
+            &Self::Spread(shards, _) => Some(Points::remote(shards)),
             Self::Flags(rows, _) => Some(Points::stored(rows)),
             _ => None,
         }
@@ -74,9 +79,10 @@ impl Data<'_> {
     /// The metric, if the rows are features.
     pub(crate) fn metric(&self) -> Option<Metric> {
         match *self {
-            Self::Dense(_, metric) | Self::Stored(_, metric) | Self::Sparse(_, metric) => {
-                Some(metric.clone())
-            }
+            Self::Dense(_, metric)
+            | Self::Stored(_, metric)
+            | Self::Spread(_, metric)
+            | Self::Sparse(_, metric) => Some(metric.clone()),
             Self::Flags(_, metric) => Some(Metric::Boolean(metric)),
             _ => None,
         }
@@ -88,6 +94,7 @@ impl Data<'_> {
             Self::Dense(matrix, _) | Self::Matrix(matrix) => matrix.values().len(),
             Self::Sparse(matrix, _) | Self::Graph(matrix) => matrix.values().len(),
             Self::Stored(store, _) => store.rows().saturating_mul(store.columns()),
+            Self::Spread(shards, _) => shards.rows().saturating_mul(shards.columns()),
             Self::Flags(matrix, _) => matrix.values().len(),
             Self::Matrix32(matrix) => matrix.values().len(),
             // The function is called on the caller's thread only.

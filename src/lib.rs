@@ -36,6 +36,7 @@ mod python;
 mod query;
 mod runtime;
 mod space;
+mod spread;
 mod sweep;
 mod variants;
 
@@ -50,8 +51,9 @@ pub use optics::Optics;
 pub use ordering::ClusterOrder;
 pub use points::RowStore;
 pub use query::{OutlierFactor, Prediction, Predictor};
-pub use runtime::{Instructions, Progress, Runtime};
+pub use runtime::{Accelerator, BlockHits, CodedBlock, Instructions, Progress, Runtime};
 pub use space::SearchMethod;
+pub use spread::{Queue, Shard, Shards};
 pub use variants::fast::FastOptics;
 pub use variants::medoid::medoid;
 pub use variants::subspace::*;

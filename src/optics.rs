@@ -28,6 +28,10 @@ pub struct Optics<'a> {
     pub max_eps: f64,
     /// How many rows each row counts as: finite and not negative. The default is one each.
     pub sample_weight: Option<&'a [f64]>,
+    /// The share of each row's true nearest neighbours to find: above 0, and at most 1. The default,
+    /// 1, is exact. Below that, many wide dense rows under the Euclidean distance, the cosine or their
+    /// kin are searched approximately, where that is quicker. See [`ClusterOrder::recall`].
+    pub recall: f64,
     /// How to search dense features. It changes the speed only.
     pub search: SearchMethod,
     /// The most neighbours to store, on average for each point. A fit that would need more finds
@@ -49,6 +53,7 @@ impl Optics<'_> {
             min_samples,
             max_eps: f64::INFINITY,
             sample_weight: None,
+            recall: 1.0,
             search: SearchMethod::Auto,
             stored_neighbours: None,
             runtime: Runtime::default(),
@@ -93,11 +98,15 @@ impl Optics<'_> {
     }
 
     pub(crate) fn open(&self, data: Data, may_pack: bool, workers: &Workers) -> Result<Space> {
-        let Self { min_samples, max_eps, search: method, .. } = *self;
+        let Self { min_samples, max_eps, recall, search: method, .. } = *self;
+        ensure!(
+            recall > 0.0 && recall <= 1.0,
+            "recall must be above 0 and at most 1, not {recall}"
+        );
         ensure!(max_eps >= 0.0, "max_eps must not be negative or NaN, but is {max_eps}");
         let masses = &Masses::of_rows(self.sample_weight, data.rows())?;
         masses.check(min_samples)?;
-        Plan { min_samples, max_eps, masses, method, may_pack, workers }.open(data)
+        Plan { min_samples, max_eps, masses, method, recall, may_pack, workers }.open(data)
     }
 
     pub(crate) fn order(
@@ -118,12 +127,13 @@ impl Optics<'_> {
             Some(graph) => walk(graph, &space.groups, workers)?,
             None => space.search.walk(&density, None, &space.groups, workers)?,
         };
-        Ok(order.of_fit(min_samples, self.sample_weight))
+        Ok(ClusterOrder { recall: space.recall, ..order.of_fit(min_samples, self.sample_weight) })
     }
 
     /// The most neighbours that may be stored in all.
     pub(crate) fn stored_limit(&self, space: &View, density: &Density) -> usize {
-        let given = self.stored_neighbours.map(|each| each.saturating_mul(space.len()));
+        let given = self.stored_neighbours.filter(|_| space.recall == 1.0);
+        let given = given.map(|each| each.saturating_mul(space.len()));
         given.unwrap_or_else(|| space.search.stored_limit(density.typical_size))
     }
 

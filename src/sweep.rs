@@ -33,7 +33,9 @@ impl Optics<'_> {
         let mut values = min_samples.to_vec();
         values.sort_unstable_by(|a, b| b.cmp(a));
         values.dedup();
-        if values.len() < 2 || values.contains(&0) || matches!(data, Data::Function(_)) {
+        // What an approximate fit looks at depends on its `min_samples`.
+        let may_share = self.recall == 1.0 && !matches!(data, Data::Function(_));
+        if values.len() < 2 || values.contains(&0) || !may_share {
             let fit = |&min_samples| Self { min_samples, ..*self }.fit(data);
             return min_samples.iter().map(fit).collect();
         }

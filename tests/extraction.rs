@@ -16,6 +16,7 @@ fn chain(levels: Vec<f64>) -> ClusterOrder {
         first_copies: Vec::new(),
         min_samples: 2,
         sample_weight: None,
+        recall: 1.0,
         ordering: (0..len).collect(),
         core_distances: vec![0.0; len],
         predecessor: (0..len).map(from).collect(),

@@ -31,6 +31,31 @@ def blobs(size=40):
     return centres + np.random.default_rng(0).normal(0, 0.5, centres.shape)
 
 
+def embeddings(rows, columns, seed=0):
+    """Overlapping topics in float32, and the topic of each row."""
+    rng = np.random.default_rng([seed, rows, columns])
+    topics, spectrum = rng.integers(rows // 150 + 2, size=rows), np.arange(4, columns + 4) ** -0.7
+    X = rng.normal(size=(rows, columns)) + rng.normal(0, 0.8, (topics.max() + 1, columns))[topics]
+    return (X * spectrum).astype(np.float32), topics
+
+
+def hard_embeddings(rows, columns):
+    """By name, wide rows that strain a filter or its limits."""
+    X, topics = embeddings(rows, columns)
+    rng, wide = np.random.default_rng(0), X.astype(float)
+    near_copies = wide[rng.integers(3, size=rows)] + 1e-9 * wide[::-1]
+    return {
+        "plain": X,
+        "sorted by class": X[topics.argsort()],
+        "ties and copies": (4 * X[rng.integers(rows, size=rows)]).round().astype(np.int8),
+        "near-copies": np.where(rng.random((rows, 1)) < 1 / 3, near_copies, wide),
+        "far groups": wide + 1e4 * rng.normal(size=(5, columns))[topics % 5],
+        "zero rows": X * (rng.random((rows, 1)) > 0.01),
+        "one huge column": wide * np.r_[1e5, np.ones(columns - 1)],
+        "tiny": wide * 1e-100,
+    }
+
+
 def word_counts(rows, columns, density=0.08):
     """Mostly zeros, with repeated rows, as a dense array."""
     rng = np.random.default_rng([rows, columns])

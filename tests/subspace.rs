@@ -31,7 +31,7 @@ fn results_depend_on_neither_threads_nor_instructions() {
         let points = Dense::new(&values, columns).unwrap();
         let count = rows.min(15);
         let fit = |threads, instructions| {
-            let runtime = Runtime { threads: Some(threads), instructions, monitor: None };
+            let runtime = Runtime { threads: Some(threads), instructions, ..Runtime::default() };
             let dish = Dish { runtime, ..Dish::new(0.002, count) };
             let search = |orientation| {
                 let search =

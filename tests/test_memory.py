@@ -38,6 +38,16 @@ def test_under_any_cap_a_job_finishes_or_raises_memory_error():
 
 
 @on_linux
+def test_a_small_fit_on_many_threads_needs_little_address_space():
+    code = (
+        "import resource, numpy, optics_rs; from capped import status;"
+        "resource.setrlimit(resource.RLIMIT_AS, (status('VmSize') + 200 * 2**20,) * 2);"
+        "optics_rs.OPTICS(n_jobs=16).fit(numpy.random.default_rng(0).random((2000, 100)))"
+    )
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
+
+
+@on_linux
 def test_a_thousand_fits_leak_nothing():
     growth = run("repeated.py")
     assert growth.pop("fits") >= 1000

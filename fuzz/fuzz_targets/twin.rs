@@ -84,6 +84,7 @@ fn check(mut bytes: Unstructured) -> Result<()> {
         // A radius that some pair has exactly.
         max_eps: distances[0].get(radius).copied().unwrap_or(f64::INFINITY),
         sample_weight: weights.as_deref(),
+        recall: 1.0,
         search,
         stored_neighbours,
         runtime,

@@ -6,6 +6,7 @@ from types import ModuleType
 from ._auto import AutoOPTICS
 from ._clustering import Clustering, Node
 from ._deliclu import DeLiClu
+from ._executors import run_on
 from ._fast_optics import FastOPTICS
 from ._functions import cluster_optics_dbscan, cluster_optics_xi, compute_optics_graph
 from ._hdbscan import HDBSCAN
@@ -29,6 +30,7 @@ __all__ = [
     "cluster_optics_dbscan",
     "cluster_optics_xi",
     "compute_optics_graph",
+    "run_on",
     "sweep",
 ]
 

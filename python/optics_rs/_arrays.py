@@ -32,7 +32,7 @@ def as_matrix(
 
     Sparse input is always copied, as it has to be made canonical.
     """
-    _check_size(name, X)
+    check_size(name, X)
     if np.ma.is_masked(X):
         raise ValueError("X has masked values; fill or drop them.")
     if is_sparse(X):
@@ -62,7 +62,7 @@ def check_finite(X: Matrix, *, allow_nan: bool) -> None:
         assert_all_finite(values[start : start + _BATCH], allow_nan=allow_nan, input_name="X")
 
 
-def _check_size(name: str, values: Any) -> None:
+def check_size(name: str, values: Any) -> None:
     shape = getattr(values, "shape", None) or (0,)
     if max(shape) > MOST_ROWS:
         raise ValueError(f"{name} has shape {shape}; the limit is {MOST_ROWS} rows and columns.")
@@ -144,7 +144,7 @@ def _one_dimensional(name: str, values: Any) -> NDArray[Any]:
 
 
 def _real(name: str, values: Any) -> NDArray[Any]:
-    _check_size(name, values)
+    check_size(name, values)
     try:
         array: NDArray[Any] = np.asarray(values)
         if array.dtype.kind == "c":

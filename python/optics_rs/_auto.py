@@ -10,7 +10,7 @@ from ._arrays import as_weights
 from ._messages import Density
 from ._queries import Queries
 from ._resources import resources
-from ._sources import source
+from ._sources import source_to_fit
 
 
 class AutoOPTICS(Queries):
@@ -32,12 +32,17 @@ class AutoOPTICS(Queries):
         The least weight of a cluster; a float up to 1 is a share of the total. A lighter cluster
         joins its neighbour, or is noise if it has none. By default groups of fewer than about 15
         distinct rows are not seen, and a smaller value narrows the smoothing so that they are.
+    recall : float, default=1.0
+        The share of each row's true nearest neighbours to find. The default is exact. With less,
+        such as 0.95, many wide rows under the Euclidean or cosine distance are searched
+        approximately, where that is quicker.
+    copy_X : bool, default=True
+        Whether the model keeps its own copy of the features for later questions. With False it
+        refers to ``X``, such as a memory map, which must then stay as it is.
     n_jobs : int, default=None
         The number of threads. None means all cores. It never changes the result.
     verbose : bool, default=False
         Whether to show progress.
-    copy_X : bool, default=True
-        As for `OPTICS`.
 
     Attributes
     ----------
@@ -60,6 +65,8 @@ class AutoOPTICS(Queries):
         The number of distinct neighbours over which density is measured.
     has_background_ : bool
         Whether the clusters lie in an even background, which is noise.
+    recall_ : float
+        The share of the true neighbours that the fit found, measured on a sample; 1 if it is exact.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if ``X`` has column names that are all strings.
@@ -89,16 +96,18 @@ class AutoOPTICS(Queries):
         metric: _metrics.MetricName = "euclidean",
         metric_params: dict[str, Any] | None = None,
         min_cluster_size: float | None = None,
+        recall: float = 1.0,
+        copy_X: bool = True,
         n_jobs: int | None = None,
         verbose: bool = False,
-        copy_X: bool = True,
     ) -> None:
         self.metric = metric
         self.metric_params = metric_params
         self.min_cluster_size = min_cluster_size
+        self.recall = recall
+        self.copy_X = copy_X
         self.n_jobs = n_jobs
         self.verbose = verbose
-        self.copy_X = copy_X
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> AutoOPTICS:
         """Order and cluster the rows of ``X``.
@@ -127,8 +136,9 @@ class AutoOPTICS(Queries):
             size = _parameters.as_weight("min_cluster_size", size, X.shape[0], weights)
         metric = _metrics.resolve(self.metric, 2, self.metric_params, X, weights)
         with resources(self.n_jobs, self.verbose) as allowed:
-            fit = _native.auto_fit(source(X, metric), size, weights, allowed)
-        self._keep(fit["order"], Density(fit["min_samples"], math.inf, weights), X, metric)
+            fit = _native.auto_fit(source_to_fit(X, metric), size, weights, self.recall, allowed)
+        density = Density(fit["min_samples"], math.inf, weights, float(self.recall))
+        self._keep(fit["order"], density, X, metric)
         self._valleys_.found = fit["valleys"]
         self._set_clustering(self._as_clustering(fit["tree"]))
         self.method_ = "communities" if fit["uses_communities"] else "valleys"

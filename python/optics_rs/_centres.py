@@ -8,6 +8,7 @@ from ._arrays import Matrix, dense, is_sparse
 from ._messages import Floats, Integers, Resources
 from ._metrics import Metric
 from ._sources import source
+from ._spread import SpreadRows
 
 
 def members(labels: Integers, weights: Floats) -> Matrix:
@@ -19,6 +20,10 @@ def members(labels: Integers, weights: Floats) -> Matrix:
 
 def centroids(X: Matrix, metric: Metric, clusters: Matrix) -> Floats:
     """The weighted mean of each cluster: on the sphere, or over the values that are present."""
+    if isinstance(X, SpreadRows):
+        each = (clusters[[label]] for label in range(clusters.shape[0]))
+        parts = [centroids(X[one.indices], metric, one[:, one.indices]) for one in each]
+        return np.concatenate([np.empty((0, X.shape[1])), *parts])
     X = X.astype(np.float64, copy=False)
     if metric.name == "haversine":
         return _on_sphere(dense(X), clusters)

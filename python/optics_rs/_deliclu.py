@@ -40,6 +40,7 @@ class DeLiClu(OrderingModel):
         n_jobs: int | None = None,
         verbose: bool = False,
         copy_X: bool = True,
+        recall: float = 1.0,
     ) -> None:
         self.min_samples = min_samples
         self.metric = metric
@@ -56,3 +57,4 @@ class DeLiClu(OrderingModel):
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.copy_X = copy_X
+        self.recall = recall

@@ -7,6 +7,7 @@ from sklearn.utils import check_random_state
 
 from . import _metrics, _native, _parameters
 from ._arrays import Matrix, is_sparse
+from ._executors import is_dask_array
 from ._messages import Density, Floats, Order, Resources
 from ._model import OrderingModel
 from ._ordering import FittedOrdering
@@ -78,7 +79,8 @@ class FastOPTICS(OrderingModel):
         """Order the rows of the dense ``X`` and extract clusters. ``y`` is ignored."""
         if is_sparse(X):
             raise TypeError("FastOPTICS needs dense data, not sparse, which OPTICS takes as it is.")
-        return super().fit(X)
+        # Its projections need all rows at hand.
+        return super().fit(np.asarray(X) if is_dask_array(X) else X)
 
     def _check_parameters(self) -> None:
         projections = _parameters.Rule(

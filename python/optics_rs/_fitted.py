@@ -14,6 +14,7 @@ from ._messages import Density, Floats, Integers, Order
 from ._metrics import Metric, takes_nan
 from ._ordering import FittedOrdering
 from ._significance import Valleys
+from ._sources import is_lent
 from ._stored import copies_in_format_1
 
 #: The fields of the ordering that are public attributes too.
@@ -29,7 +30,11 @@ class FittedModel(Clusterer):
     predecessor_: Integers
     labels_: Integers
 
+    recall_: float
+
     copy_X: bool
+    #: An estimator without this parameter has no ``recall_`` either.
+    recall: float = 1.0
 
     _order_: FittedOrdering
     _clustering_: Clustering
@@ -65,12 +70,14 @@ class FittedModel(Clusterer):
         self._rows_ = None if metric.name == "precomputed" else rows
         self._metric_, self._flaws_, self._min_cluster_size_ = metric, None, self.min_cluster_size
         self._fit_id_, self._cache_ = os.urandom(8), {}
-        if index is not None and self._rows_ is not None:
+        if index is not None and self._rows_ is not None and not is_lent(rows, metric):
             self._cache_["index"] = index
 
     def _hold(self, order: FittedOrdering) -> None:
         self._order_, self._valleys_ = order, Valleys(order, self.n_jobs)
         self.ordering_, self.core_distances_, self.reachability_, self.predecessor_ = order[:4]
+        if "recall" in vars(self):
+            self.recall_ = order.found_recall
 
     def _set_clustering(self, clustering: Clustering) -> None:
         self._clustering_, self.labels_ = clustering, clustering.labels
@@ -121,9 +128,14 @@ class FittedModel(Clusterer):
             self._set_clustering(clustering)
             self._metric_, self._cache_ = Metric(*stored["_metric_"]), {}
 
+    def _default_parameters(self) -> dict[str, Any]:
+        """A stored model lacks the parameters that were added later."""
+        defaults: dict[str, Any] = type(self)().get_params()
+        return defaults
+
     def _from_format_1(self, attributes: dict[str, Any]) -> dict[str, Any]:
         """Format 1 had the parts of the ordering as attributes, and flat labels with levels."""
-        attributes = {"copy_X": True} | attributes
+        attributes = self._default_parameters() | attributes
         if "labels_" not in attributes:
             return attributes
         names = ("border_distances", "border_sources", "min_samples", "max_eps", "sample_weight")

@@ -1,5 +1,6 @@
 """Rows that are not finite, which `HDBSCAN` sets aside under labels of their own."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ._arrays import Matrix, is_sparse
 from ._messages import Order
 from ._metrics import Metric, takes_nan
 from ._sources import own_distances
+from ._spread import SpreadRows
 
 #: By row: zero, or one of the two labels below.
 type Flaws = NDArray[np.int8]
@@ -19,6 +21,12 @@ INFINITE, MISSING = -2, -3
 
 def find_flaws(X: Matrix, metric: Metric) -> Flaws | None:
     """The rows to set aside, or None. A row with NaN stays if the metric gives it distances."""
+    if isinstance(X, SpreadRows):
+        found = zip(X.map(partial(find_flaws, metric=metric)), X.lengths, strict=True)
+        every = np.concatenate(
+            [np.zeros(rows, np.int8) if at is None else at for at, rows in found]
+        )
+        return every if every.any() else None
     with np.errstate(over="ignore", invalid="ignore"):
         if np.isfinite(X.sum()):
             return None
@@ -58,4 +66,5 @@ def among_flawed_rows(order: Order, flaws: Flaws) -> Order:
         border_distances=spread(order["border_distances"], np.inf),
         border_sources=spread(renumbered(order["border_sources"]), -1),
         first_copies=spread(renumbered(order["first_copies"]), flawed),
+        found_recall=order["found_recall"],
     )

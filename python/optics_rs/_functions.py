@@ -10,7 +10,7 @@ from . import _metrics, _native, _parameters
 from ._arrays import as_floats, as_integers
 from ._messages import Density, Floats, Integers, Order, Xi
 from ._resources import resources
-from ._sources import source
+from ._sources import source_to_fit
 from ._warnings import warn
 
 
@@ -46,7 +46,7 @@ def compute_optics_graph(
     _parameters.check("compute_optics_graph", locals(), metric=_metrics.RULE, p=power)
     X = _metrics.check_rows(X, metric)
     density = Density(_parameters.as_count("min_samples", min_samples, X.shape[0]), max_eps, None)
-    data = source(X, _metrics.resolve(metric, p, metric_params, X))
+    data = source_to_fit(X, _metrics.resolve(metric, p, metric_params, X))
     with resources(n_jobs) as allowed:
         order, _ = _native.fit(data, density, 1.0, allowed)
     warn_if_unreached(order)

@@ -16,7 +16,8 @@ from ._messages import Density, Floats, Integers, Order, Resources
 from ._ordering import FittedOrdering
 from ._queries import Queries
 from ._resources import threads
-from ._sources import source
+from ._sources import source, source_to_fit
+from ._spread import SpreadRows
 
 # Names that only scikit-learn's trees know. "pyfunc" takes its function from metric_params.
 _TREE_NAMES = {"p": "minkowski", "infinity": "chebyshev", "pyfunc": "pyfunc"}
@@ -95,6 +96,10 @@ class HDBSCAN(Queries):
         search. A pickle then holds them too.
     copy_X : bool, default=True
         As for `OPTICS`. Without ``prediction_data`` no copy is made.
+    recall : float, default=1.0
+        The share of each row's true nearest neighbours to find. The default is exact. With less,
+        such as 0.95, many wide rows under the Euclidean or cosine distance are searched
+        approximately, where that is quicker.
 
     Attributes
     ----------
@@ -109,6 +114,8 @@ class HDBSCAN(Queries):
         How firmly each row belongs to its cluster, from 0 to 1; NaN for a row with NaN.
     centroids_, medoids_ : ndarrays of shape (n_clusters, n_features)
         As ``store_centers`` asks. Rows are weighted by their probabilities and their weights.
+    recall_ : float
+        The share of the true neighbours that the fit found, measured on a sample; 1 if it is exact.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if ``X`` has column names that are all strings.
@@ -138,6 +145,7 @@ class HDBSCAN(Queries):
         copy: bool | str = "warn",
         prediction_data: bool = False,
         copy_X: bool = True,
+        recall: float = 1.0,
     ) -> None:
         self.min_cluster_size = min_cluster_size
         self.min_samples = min_samples
@@ -155,6 +163,7 @@ class HDBSCAN(Queries):
         self.copy = copy
         self.prediction_data = prediction_data
         self.copy_X = copy_X
+        self.recall = recall
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> HDBSCAN:
         """Cluster the rows of ``X``.
@@ -224,7 +233,8 @@ class HDBSCAN(Queries):
         all_weights = weights = as_weights(sample_weight, X.shape[0])
         kept: Any = slice(None) if flaws is None else flaws == 0
         if flaws is not None:
-            X, weights = X[kept], None if weights is None else weights[kept]
+            X = X.where(kept) if isinstance(X, SpreadRows) else X[kept]
+            weights = None if weights is None else weights[kept]
         if name != "precomputed":
             X = _metrics.check_rows(X, name, copy=self.prediction_data and self.copy_X)
         density = self._density(X.shape[0], weights)
@@ -234,7 +244,9 @@ class HDBSCAN(Queries):
         if 0 < max_distance < math.inf:
             order, index = _fit_filled(X, metric, density, self.alpha, max_distance, allowed), None
         else:
-            order, index = _native.fit(source(X, metric), density, self.alpha, allowed)
+            # Another alpha takes a walk that stores no graph, which needs the rows at hand.
+            data = source_to_fit(X, metric) if self.alpha == 1 else source(X, metric)
+            order, index = _native.fit(data, density, self.alpha, allowed)
         order = order if flaws is None else among_flawed_rows(order, flaws)
         rows = X if self.prediction_data else None
         self._keep(order, density._replace(sample_weight=all_weights), rows, metric, index)
@@ -260,7 +272,9 @@ class HDBSCAN(Queries):
             raise ValueError(
                 f"min_samples ({min_samples}) must be at most the number of samples ({rows})."
             )
-        return Density(min(int(min_samples), _parameters.LARGEST_COUNT), math.inf, weights)
+        count = min(int(min_samples), _parameters.LARGEST_COUNT)
+        # Only the walk of another alpha looks at all pairs, so that fit is exact.
+        return Density(count, math.inf, weights, float(self.recall) if self.alpha == 1 else 1.0)
 
     def _check_rows(self, X: Any, metric: _metrics.Metric) -> tuple[Matrix, Flaws | None]:
         """Validate ``X``, and find the rows of features that have to be set aside, if any."""
@@ -273,12 +287,12 @@ class HDBSCAN(Queries):
             check_square(X)
             check_symmetric(X)
             return X, None
-        X = as_matrix(
-            X,
-            self,
-            dtype=[np.float64, np.float32, bool] if is_sparse(X) else [*STORED_TYPES, bool],
-            ensure_all_finite=False,
-        )
+        X = _metrics.spread_if_due(X, metric.name, self)
+        if not isinstance(X, SpreadRows):
+            dtype = [np.float64, np.float32, bool] if is_sparse(X) else [*STORED_TYPES, bool]
+            X = as_matrix(X, self, dtype=dtype, ensure_all_finite=False)
+        elif self.alpha != 1:
+            raise ValueError("A dask.array on a cluster needs alpha=1. Fit X.compute() instead.")
         flaws = find_flaws(X, metric)
         if flaws is not None and flaws.all():
             raise ValueError("Every row of X holds NaN or an infinite value.")
@@ -299,7 +313,7 @@ class HDBSCAN(Queries):
 
     def _from_format_1(self, attributes: dict[str, Any]) -> dict[str, Any]:
         """Format 1 had the spanning tree of the finite rows, and no clustering."""
-        attributes = {"prediction_data": False, "copy_X": True} | attributes
+        attributes = self._default_parameters() | attributes
         if "labels_" not in attributes:
             return attributes
         ordering, predecessor = attributes.pop("_tree_")
@@ -313,6 +327,7 @@ class HDBSCAN(Queries):
             border_distances=np.empty(0),
             border_sources=np.empty(0, np.intp),
             first_copies=np.empty(0, np.uint32),
+            found_recall=1.0,
         )
         flaws, labels = attributes["_flaws_"], attributes.pop("labels_")
         parts: dict[str, Any] = dict(order if flaws is None else among_flawed_rows(order, flaws))

@@ -36,8 +36,20 @@ class Function(NamedTuple):
     is_symmetric: bool
 
 
+class Scattered(NamedTuple):
+    """Dense rows on a Dask cluster."""
+
+    #: Their `Shards`.
+    shards: Any
+    #: The number of rows in each block.
+    blocks: list[int]
+    columns: int
+    #: How many tasks run at once.
+    slots: int
+
+
 class Source(NamedTuple):
-    values: NDArray[Any] | Compressed | Function
+    values: NDArray[Any] | Compressed | Function | Scattered
     formula: Formula
 
 
@@ -45,12 +57,15 @@ class Density(NamedTuple):
     min_samples: int
     max_eps: float
     sample_weight: Floats | None
+    recall: float = 1.0
 
 
 class Resources(NamedTuple):
     threads: int | None
     report: Callable[[str, int, int], None] | None
     uses_avx512: bool = True
+    #: A `Device` for the products of an exact scan.
+    device: Any = None
 
 
 class Reference(NamedTuple):
@@ -88,6 +103,7 @@ class Order(TypedDict):
     border_distances: Floats
     border_sources: Integers
     first_copies: NDArray[np.uint32]
+    found_recall: float
 
 
 class ValleyArrays(TypedDict):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ._arrays import (
     as_matrix,
     as_shares,
     check_finite,
+    check_size,
     dense,
     dense_batches,
     is_boolean,
@@ -21,7 +23,9 @@ from ._arrays import (
     widened,
 )
 from ._distances import check_square, uncondensed, warn_of_similarities
+from ._executors import current, is_dask_array
 from ._messages import Floats
+from ._spread import NARROW, SpreadRows
 from ._warnings import warn
 
 type MetricName = str | Callable[..., float]
@@ -62,10 +66,42 @@ def takes_nan(name: MetricName) -> bool:
     return callable(name) or name == "nan_euclidean"
 
 
+def can_spread(name: MetricName, params: dict[str, Any] | None = None) -> bool:
+    """Whether Rust computes this metric on any numbers, so that a cluster's workers can."""
+    name = _ALIASES.get(name, name) if isinstance(name, str) else "callable"
+    with_parameters = {*_POWERS, "minkowski", "wminkowski", "seuclidean", "mahalanobis", "cosine"}
+    plain = {"sqeuclidean", "correlation", "canberra", "hamming"}
+    return name in with_parameters or (name in plain and not params)
+
+
+def spread_if_due(X: Any, name: MetricName, estimator: Any) -> Any:
+    """Under `run_on` a wide ``dask.array`` stays on the cluster. It may not be finite."""
+    client = current().client
+    if client is None or not is_dask_array(X) or name == "precomputed":
+        return X
+    with client.as_current():
+        # The sizes of chunks from a table are unknown, and finding them changes the array.
+        X = X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X
+        if X.ndim != 2 or X.shape[1] <= NARROW or not X.shape[0]:
+            return X.compute()
+    if not can_spread(name, getattr(estimator, "metric_params", None)):
+        raise ValueError(
+            f"A cluster cannot compute the metric {name!r} with these parameters. Fit X.compute() "
+            "on one machine, or take a metric such as 'euclidean' or 'cosine'."
+        )
+    check_size("X", X)
+    as_matrix(np.zeros((1, X.shape[1]), X.dtype), estimator)
+    convert = partial(as_matrix, dtype=STORED_TYPES, order="C", ensure_all_finite=False)
+    return SpreadRows.of_dask_array(client, X, convert)
+
+
 def check_rows(
     X: Any, name: MetricName, estimator: Any = None, *, reset: bool = True, copy: bool = False
 ) -> Matrix:
     """Validate rows for a metric. With ``copy``, features share no memory with ``X``."""
+    if reset and isinstance(X := spread_if_due(X, name, estimator), SpreadRows):
+        X.map(partial(check_finite, allow_nan=False))
+        return X
     has_gaps = takes_nan(name)
     name = _ALIASES.get(name, name) if isinstance(name, str) else "callable"
     if name == "precomputed":

@@ -15,7 +15,7 @@ from ._functions import warn_if_unreached
 from ._messages import Density, Order, Resources
 from ._queries import Queries
 from ._resources import resources, threads
-from ._sources import source
+from ._sources import source_to_fit
 from ._warnings import warn
 
 
@@ -23,7 +23,7 @@ def _order(
     X: Matrix, metric: _metrics.Metric, density: Density, allowed: Resources, release: str
 ) -> Order:
     """What ``memory`` caches. The release is an argument so that it is part of the key."""
-    return _native.fit(source(X, metric), density, 1.0, allowed)[0]
+    return _native.fit(source_to_fit(X, metric), density, 1.0, allowed)[0]
 
 
 class OrderingModel(Queries):
@@ -83,14 +83,14 @@ class OrderingModel(Queries):
 
     def _density(self, rows: int, weights: Any) -> Density:
         count = _parameters.as_weight("min_samples", self.min_samples, rows, weights)
-        return Density(count, float(self.max_eps), weights)
+        return Density(count, float(self.max_eps), weights, float(self.recall))
 
     def _order(
         self, X: Matrix, metric: _metrics.Metric, density: Density, allowed: Resources
     ) -> tuple[Order, _native.Index | None]:
         """The ordering, and the index that found it if later questions can use it."""
         if self.memory is None:
-            return _native.fit(source(X, metric), density, 1.0, allowed)
+            return _native.fit(source_to_fit(X, metric), density, 1.0, allowed)
         memory = os.fspath(self.memory) if isinstance(self.memory, os.PathLike) else self.memory
         cached = check_memory(memory).cache(_order, ignore=["allowed"])
         return cached(X, metric, density, allowed, _native.__version__), None

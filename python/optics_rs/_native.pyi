@@ -24,7 +24,9 @@ from ._subspace_model import Findings, SearchOptions
 
 __all__ = [
     "Index",
+    "Shard",
     "__version__",
+    "answer",
     "auto_fit",
     "cores",
     "cut",
@@ -61,8 +63,23 @@ class Index:
 
 def predict(reference: Reference, rows: Source, clusters: Clusters) -> Integers: ...
 def cores() -> int: ...
+
+@final
+class Shard:
+    def __new__(cls, common: bytes, own: bytes) -> Shard: ...
+
+def answer(
+    first: tuple[Shard, Source],
+    second: tuple[Shard, Source] | None,
+    request: bytes,
+    resources: Resources,
+) -> bytes: ...
 def auto_fit(
-    source: Source, min_cluster_size: int | None, sample_weight: Floats | None, resources: Resources
+    source: Source,
+    min_cluster_size: int | None,
+    sample_weight: Floats | None,
+    recall: float,
+    resources: Resources,
 ) -> AutoFit: ...
 def valleys(order: FittedOrdering, resources: Resources) -> ValleyArrays: ...
 def significances(

@@ -50,6 +50,10 @@ class OPTICS(OrderingModel):
     copy_X : bool, default=True
         Whether the model keeps its own copy of the features for `predict` and the outlier scores.
         With False it refers to ``X``, such as a memory map, which must then stay as it is.
+    recall : float, default=1.0
+        The share of each row's true nearest neighbours to find. The default is exact. With less,
+        such as 0.95, many wide rows under the Euclidean or cosine distance are searched
+        approximately, where that is quicker.
 
     Attributes
     ----------
@@ -68,6 +72,8 @@ class OPTICS(OrderingModel):
     cluster_hierarchy_ : ndarray of shape (n_clusters, 2)
         With ``cluster_method="xi"``, the first and last position of every cluster in
         ``ordering_``, inner clusters first.
+    recall_ : float
+        The share of the true neighbours that the fit found, measured on a sample; 1 if it is exact.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if ``X`` has column names that are all strings.
@@ -98,6 +104,7 @@ class OPTICS(OrderingModel):
         n_jobs: int | None = None,
         verbose: bool = False,
         copy_X: bool = True,
+        recall: float = 1.0,
     ) -> None:
         self.min_samples = min_samples
         self.max_eps = max_eps
@@ -115,3 +122,4 @@ class OPTICS(OrderingModel):
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.copy_X = copy_X
+        self.recall = recall

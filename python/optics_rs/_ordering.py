@@ -28,6 +28,9 @@ class FittedOrdering(NamedTuple):
     min_samples: int
     max_eps: float
     sample_weight: Floats | None
+    #: The recall that was asked for, and the one that was measured.
+    recall: float = 1.0
+    found_recall: float = 1.0
 
     @property
     def total_weight(self) -> float:
@@ -55,4 +58,6 @@ class FittedOrdering(NamedTuple):
             self.min_samples,
             self.max_eps,
             None if weights is None else as_floats("sample_weight", weights),
+            self.recall,
+            self.found_recall,
         )

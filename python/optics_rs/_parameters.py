@@ -88,6 +88,7 @@ RULES: Mapping[str, Rule] = {
     | NONE,
     "verbose": BOOLEAN | integer(0),
     "copy_X": BOOLEAN,
+    "recall": real(0, 1, "(]"),
 }
 
 

@@ -64,7 +64,9 @@ class Queries(Extractions):
         X = _metrics.check_rows(X, self._metric_.name, self, reset=False)
         rows = new_source(X, self._rows_, self._metric_, self._features())
         features = self._features() if is_features(rows) else None
-        density = Density(order.min_samples, order.max_eps, self._sound(order.sample_weight))
+        density = Density(
+            order.min_samples, order.max_eps, self._sound(order.sample_weight), order.recall
+        )
         cores = self._sound(self._offers(order)[0])
         with resources(self.n_jobs, self.verbose) as allowed:
             yield Reference(self._index(rows), features, density, cores, allowed), rows
@@ -147,7 +149,9 @@ class Queries(Extractions):
         else:
             X = _metrics.check_rows(uncondensed(X), "precomputed", self, reset=False)
         data = self._features() or source(X, self._metric_)
-        density = Density(order.min_samples, math.inf, self._sound(order.sample_weight))
+        density = Density(
+            order.min_samples, math.inf, self._sound(order.sample_weight), order.recall
+        )
         is_lof, exact = method == "lof", self._exact_order()
         with resources(self.n_jobs, self.verbose) as allowed:
             scores = _native.outlier_factors(

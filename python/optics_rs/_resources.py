@@ -9,6 +9,7 @@ import sklearn  # noqa: F401 (loads its OpenMP runtime)
 from threadpoolctl import ThreadpoolController
 
 from . import _native
+from ._executors import current
 from ._messages import Resources
 
 # More threads than this only cost memory, and the system may refuse them.
@@ -37,7 +38,8 @@ def _thread_limit(n_jobs: int | None) -> int | None:
 
 def threads(n_jobs: int | None) -> Resources:
     """The resources of a call without a progress bar."""
-    return Resources(_thread_limit(n_jobs), None, USES_AVX512)
+    make_device = current().device
+    return Resources(_thread_limit(n_jobs), None, USES_AVX512, make_device and make_device())
 
 
 @contextmanager

@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from ._arrays import Matrix, compressed, dense, dense_batches, is_sparse, plain, widened
-from ._messages import Compressed, Floats, Formula, Function, Source
-from ._metrics import BOOLEAN, Metric, is_small_when_dense
+from ._executors import current
+from ._messages import Compressed, Floats, Formula, Function, Scattered, Source
+from ._metrics import BOOLEAN, Metric, can_spread, is_small_when_dense
+from ._shards import Shards
+from ._spread import NARROW, SpreadRows, slots
 
 _PRECOMPUTED = Formula("precomputed")
 _DENSE_ONLY = {"correlation", "haversine", "mahalanobis"}
@@ -30,10 +33,26 @@ def source(X: Matrix, metric: Metric) -> Source:
     """The rows of ``X`` against each other."""
     if metric.name == "precomputed":
         return _precomputed(X)
+    if isinstance(X, SpreadRows):
+        shards = Shards(X, partial(source, metric=metric))
+        formula = _formula(metric, X)
+        assert formula is not None, "rows are spread only under a metric that Rust computes"
+        return Source(Scattered(shards, X.lengths, X.shape[1], slots(X.client)), formula)
     formula, stays_sparse = _formula(metric, X), is_sparse(X) and not is_small_when_dense(X)
     if formula is None or (stays_sparse and formula.name in _DENSE_ONLY):
         return Source(_function(X, X, metric), _PRECOMPUTED)
     return _features(X, metric, formula, stays_sparse)
+
+
+def source_to_fit(X: Matrix, metric: Metric) -> Source:
+    """`source`, for which rows are sent to the cluster of `run_on`, if there is one."""
+    return source(SpreadRows.of_array(current().client, X) if is_lent(X, metric) else X, metric)
+
+
+def is_lent(X: Matrix, metric: Metric) -> bool:
+    """Whether these rows are on a cluster for their fit alone."""
+    is_wide = isinstance(X, np.ndarray) and X.shape[1] > NARROW and X.dtype != bool
+    return current().client is not None and is_wide and can_spread(metric.name, metric.params)
 
 
 def new_source(X: Matrix, targets: Matrix, metric: Metric, fitted: Source | None) -> Source:

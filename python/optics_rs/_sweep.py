@@ -11,7 +11,7 @@ from . import _native, _parameters
 from ._deliclu import DeLiClu
 from ._optics import OPTICS
 from ._resources import resources
-from ._sources import source
+from ._sources import source_to_fit
 
 
 def sweep[Model: (OPTICS, DeLiClu)](
@@ -59,7 +59,7 @@ def sweep[Model: (OPTICS, DeLiClu)](
     densities = [model._density(X.shape[0], density.sample_weight) for model in models]
     counts = [density.min_samples for density in densities]
     with resources(estimator.n_jobs, estimator.verbose) as allowed:
-        orders = _native.sweep(source(X, metric), density, counts, allowed)
+        orders = _native.sweep(source_to_fit(X, metric), density, counts, allowed)
     for model, order, density in zip(models, orders, densities, strict=True):
         model._adopt(order, X, metric, density)
     return models

@@ -55,15 +55,28 @@ const MANY_DIMENSIONS: f64 = 5.0;
 /// assert_eq!(fit.order.extract().n_clusters(1, 5)?.n_clusters(), 1);
 /// # Ok::<(), optics_rs::Error>(())
 /// ```
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct AutoOptics<'a> {
     /// The least weight of a cluster. One below 16 also narrows the smoothing, so that clusters so
     /// small can be seen.
     pub min_cluster_size: Option<usize>,
     /// How many rows each row counts as: finite and not negative. The default is one each.
     pub sample_weight: Option<&'a [f64]>,
+    /// The share of the true nearest neighbours to find, as for [`Optics::recall`]. The default is 1.
+    pub recall: f64,
     /// Threads, vector instructions and progress.
     pub runtime: Runtime<'a>,
+}
+
+impl Default for AutoOptics<'_> {
+    fn default() -> Self {
+        Self {
+            min_cluster_size: None,
+            sample_weight: None,
+            recall: 1.0,
+            runtime: Runtime::default(),
+        }
+    }
 }
 
 /// The result of [`AutoOptics::fit`], and what the fit chose.
@@ -106,6 +119,7 @@ impl AutoOptics<'_> {
         let total = (total as usize).max(1);
         let optics = Optics {
             sample_weight: self.sample_weight,
+            recall: self.recall,
             runtime: self.runtime,
             ..Optics::new(total.min(MOST_NEIGHBOURS + 1))
         };
@@ -171,6 +185,7 @@ impl AutoOptics<'_> {
         let (order, clustering) = walls.order(&space.groups, workers)?;
         let mut order = order.of_fit(total.min(graph.neighbours.max(1) + 1), self.sample_weight);
         exact.mark_copies(&mut order)?;
+        order.recall = space.recall;
         Ok(AutoFit {
             order,
             clustering,

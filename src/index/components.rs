@@ -12,7 +12,7 @@ use super::{Budget, Density};
 use crate::Result;
 use crate::runtime::memory;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Edge {
     pub from: u32,
     pub to: u32,

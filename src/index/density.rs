@@ -15,7 +15,7 @@ const EXACT_SUMS: f64 = (1u64 << 53) as f64;
 const HEAVIEST: f64 = (1u128 << 100) as f64;
 
 /// The mass of each row or point.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Masses {
     /// Empty if every mass is one.
     each: Vec<f64>,
@@ -54,6 +54,12 @@ impl Masses {
     /// The same total mass, divided among other points.
     pub fn regrouped(&self, each: Vec<f64>) -> Self {
         Self { len: each.len(), each, total: self.total, unit: self.unit }
+    }
+
+    /// The masses of some points, with the total of all.
+    pub fn part(&self, points: impl Iterator<Item = usize>) -> Self {
+        let each = points.filter_map(|point| self.each.get(point).copied()).collect();
+        Self { each, ..*self }
     }
 
     #[inline(always)]

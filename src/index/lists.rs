@@ -56,6 +56,11 @@ impl<T> Run<T> {
         Ok(())
     }
 
+    /// [`Self::list`], where those beyond the last are empty.
+    pub fn list_or_none(&self, i: usize) -> &[T] {
+        if i + 1 < self.offsets.len() { self.list(i) } else { &[] }
+    }
+
     #[inline(always)]
     pub fn list(&self, i: usize) -> &[T] {
         &self.items[self.offsets[i]..self.offsets[i + 1]]

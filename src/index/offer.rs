@@ -17,7 +17,7 @@ use crate::{Result, Sparse};
 const NEGLIGIBLE: f64 = 1e-2;
 
 /// The best offer so far to one new row.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Cheapest {
     pub level: f64,
     pub row: u32,
@@ -27,7 +27,16 @@ pub(crate) struct Cheapest {
     pub equal: (f64, u32),
 }
 
+impl Cheapest {
+    /// The best of the offers from two sets of points.
+    pub fn merged(self, other: Self) -> Self {
+        let best = if (other.level, other.row) < (self.level, self.row) { other } else { self };
+        Self { equal: if other.equal < self.equal { other.equal } else { self.equal }, ..best }
+    }
+}
+
 /// What the fitted points offer, by point.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Offerers {
     rows: Vec<u32>,
     core_distances: Vec<f64>,
@@ -38,6 +47,7 @@ pub(crate) struct Offerers {
     /// The largest key between equal rows.
     pub zero_key: f64,
     /// For a tree, the least core key in each node.
+    #[serde(skip)]
     pub(super) by_node: OnceLock<Vec<f64>>,
 }
 
@@ -66,6 +76,17 @@ impl Offerers {
             zero_key,
             by_node: OnceLock::new(),
         })
+    }
+
+    /// Those of some consecutive points.
+    pub fn part(&self, points: std::ops::Range<usize>) -> Self {
+        Self {
+            rows: self.rows[points.clone()].to_vec(),
+            core_distances: self.core_distances[points.clone()].to_vec(),
+            core_keys: self.core_keys[points].to_vec(),
+            by_node: OnceLock::new(),
+            ..*self
+        }
     }
 
     pub fn nothing(&self) -> Cheapest {

@@ -43,6 +43,9 @@ pub(crate) struct Pool {
     pub core: f64,
     /// No key above this belongs to the neighbourhood.
     pub bound: f64,
+    /// Scratch space.
+    spare: Vec<Candidate>,
+    points: Vec<u32>,
 }
 
 impl Pool {
@@ -98,42 +101,31 @@ impl Pool {
         }
     }
 
-    /// Gives exact keys to the candidates that may lie at the core key, or tie with it, and thins.
-    /// Those that are surely nearer keep their intervals. `exact_keys` sets the keys of some points.
+    /// Replaces the candidates that may lie at the core key, or tie with it, by those that `refine`
+    /// makes of their points, and thins. Those that are surely nearer keep their intervals. If it
+    /// makes them exact, the pool is *settled*.
     ///
-    /// The most promising go first, as their keys rule out many others. Unless the pool is to be
-    /// settled `wholly`, only they get theirs.
-    pub fn settle(
+    /// With `only_promising`, it refines just those that are the likeliest to rule out others.
+    pub fn refine(
         &mut self,
         density: &Density,
-        wholly: bool,
-        mut exact_keys: impl FnMut(&[u32], &mut [f64]) -> Result<()>,
+        only_promising: bool,
+        refine: impl FnOnce(&[u32], &mut Vec<Candidate>) -> Result<()>,
     ) -> Result<()> {
-        let (mut lows, mut points, mut keys) = (Vec::new(), Vec::new(), Vec::new());
-        for is_last in [false, true].into_iter().take(1 + usize::from(wholly)) {
-            lows.clear();
-            lows.extend(
-                self.candidates.iter().map(|each| Candidate::exact(each.low(), each.point)),
-            );
-            let least_core = core_of(&mut lows, density);
-            let is_vague = |candidate: &Candidate| {
-                (candidate.certainty < 1.0)
-                    & ((candidate.key >= least_core) | (candidate.key > density.max_key))
-                    & (is_last | (candidate.low() <= least_core))
-            };
-            points.clear();
-            points.extend(
-                self.candidates.iter().filter(|each| is_vague(each)).map(|each| each.point),
-            );
-            keys.resize(points.len(), 0.0);
-            exact_keys(&points, &mut keys)?;
-            for (candidate, &key) in
-                self.candidates.iter_mut().filter(|each| is_vague(each)).zip(&keys)
-            {
-                *candidate = Candidate::exact(key, candidate.point);
-            }
-            self.thin(density);
-        }
+        let Self { candidates, spare, points, .. } = self;
+        spare.clear();
+        spare.extend(candidates.iter().map(|each| Candidate::exact(each.low(), each.point)));
+        let least_core = core_of(spare, density);
+        points.clear();
+        candidates.retain(|candidate| {
+            let is_vague = (candidate.certainty < 1.0)
+                & ((candidate.key >= least_core) | (candidate.key > density.max_key))
+                & (!only_promising | (candidate.low() <= least_core));
+            points.extend(is_vague.then_some(candidate.point));
+            !is_vague
+        });
+        refine(points, candidates)?;
+        self.thin(density);
         Ok(())
     }
 

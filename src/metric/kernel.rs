@@ -116,7 +116,7 @@ pub(crate) trait WithFold {
 }
 
 /// A formula chosen at run time.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Kernel {
     Squares,
     Absolutes,

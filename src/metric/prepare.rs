@@ -20,7 +20,7 @@ const LARGEST_KEY: f64 = 1e300;
 pub(crate) const NARROW: usize = 7;
 
 /// A metric on numbers, resolved for one data set.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Geometry {
     pub kernel: Kernel,
     pub scale: Scale,
@@ -165,28 +165,48 @@ impl Geometry {
     /// Returns the form in which the kernel reads the rows too.
     pub fn dense(metric: &Metric, given: Points, workers: &Workers) -> Result<(Self, Form)> {
         let (kernel, shape) = metric.formula(given.columns())?;
-        let form = metric.transform(given, workers)?;
-        let (low, high) = ranges_in(&form, given, workers)?;
+        let (form, [low, high]) = Self::survey(metric, given, workers)?;
         let mut geometry = Self::new(metric, kernel, shape, low, high)?;
         let form = geometry.magnify(form, given, workers)?;
-        let (rows, mut buffers, mut outcome) = (form.of(given), [Vec::new(), Vec::new()], Ok(()));
-        let first = rows.read(&[0], &mut buffers[0])?.to_vec();
-        let from_first =
-            (1..rows.rows()).map_while(|row| match rows.span(row..row + 1, &mut buffers[1]) {
-                Ok(row) => Some(geometry.kernel.between(&first, row)),
-                Err(error) => {
-                    outcome = Err(error);
-                    None
-                }
-            });
-        geometry.scale = geometry.scale.fitted_to(from_first);
-        outcome.map(|()| (geometry, form))
+        geometry.scale = geometry.fitted_scale(form.of(given))?;
+        Ok((geometry, form))
+    }
+
+    /// The scale, fitted to the keys from the first row. The second one mostly settles it.
+    pub fn fitted_scale(&self, rows: Points) -> Result<Scale> {
+        let (mut buffer, mut outcome, size) = (Vec::new(), Ok(()), rows.rows_per_read());
+        let first = rows.read(&[0], &mut buffer)?.to_vec();
+        let batches = spans(rows.rows(), size).map(|batch| batch.start.max(2)..batch.end);
+        let batches = std::iter::once(1..rows.rows().min(2)).chain(batches);
+        let keys = batches.filter(|batch| !batch.is_empty()).map_while(|batch| {
+            let values =
+                rows.span(batch, &mut buffer).map_err(|error| outcome = Err(error)).ok()?;
+            let others = values.chunks_exact(first.len());
+            Some(others.map(|row| self.kernel.between(&first, row)).collect::<Vec<_>>())
+        });
+        let scale = self.scale.fitted_to(keys.flatten());
+        outcome.map(|()| scale)
+    }
+
+    /// Checks rows, and returns their form before any magnification, and the range of each column.
+    pub fn survey(
+        metric: &Metric,
+        given: Points,
+        workers: &Workers,
+    ) -> Result<(Form, [Vec<f64>; 2])> {
+        let form = metric.transform(given, workers)?;
+        ranges_in(&form, given, workers).map(|ranges| (form, ranges.into()))
+    }
+
+    /// That of rows which have been [surveyed](Self::survey) in parts. The scale is not yet fitted.
+    pub fn of_ranges(metric: &Metric, [low, high]: [Vec<f64>; 2]) -> Result<Self> {
+        let (kernel, shape) = metric.formula(low.len())?;
+        Self::new(metric, kernel, shape, low, high)
     }
 
     /// Checks rows that are to be compared with the fitted ones, and returns their form.
     pub fn dense_queries(&self, metric: &Metric, given: Points, workers: &Workers) -> Result<Form> {
-        let form = metric.transform(given, workers)?;
-        let (low, high) = ranges_in(&form, given, workers)?;
+        let (form, [low, high]) = Self::survey(metric, given, workers)?;
         self.widened(&low, &high)?;
         self.magnify(form, given, workers)
     }

@@ -37,7 +37,7 @@ pub(crate) fn cut_level(eps: f64, levels: &[&[f64]]) -> f64 {
 }
 
 /// How a key becomes a distance.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Shape {
     Identity,
     SquareRoot,
@@ -60,7 +60,7 @@ impl Shape {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Scale {
     shape: Shape,
     /// A power of two that undoes the magnification of very small coordinates.

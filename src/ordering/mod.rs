@@ -42,6 +42,10 @@ pub struct ClusterOrder {
     pub min_samples: usize,
     /// Those of the fit, which the extractions count.
     pub sample_weight: Option<Vec<f64>>,
+    /// The share of the true nearest neighbours that the fit found, measured on a sample of the rows.
+    /// It is 1 if the fit is exact. Otherwise all distances are still true ones, but a core distance
+    /// or a reachability may be that of a farther row.
+    pub recall: f64,
 }
 
 impl ClusterOrder {

@@ -236,6 +236,7 @@ fn by_row(
         first_copies,
         min_samples: 1,
         sample_weight: None,
+        recall: 1.0,
     })
 }
 

@@ -78,6 +78,19 @@ impl Duplicates {
         Self::find(len, |row| hashes[row], equal, |_| true, workers)
     }
 
+    /// What stands for a row where it is not at hand. Unequal rows share one with a chance of 2⁻¹²⁸.
+    pub fn digest(row: &[f64]) -> u128 {
+        let words: Vec<u64> = dense_words(row).collect();
+        xxhash_rust::xxh3::xxh3_128(bytemuck::cast_slice(&words))
+    }
+
+    /// Rows whose [digest](Self::digest) is `apart` are never one point.
+    pub fn of_digests(digests: &[u128], apart: Option<u128>, workers: &Workers) -> Result<Self> {
+        let equal = |_: &mut _, a: usize, b: usize| Ok(digests[a] == digests[b]);
+        let collapses = |row: usize| Some(digests[row]) != apart;
+        Self::find(digests.len(), |row| digests[row] as u64, equal, collapses, workers)
+    }
+
     pub fn of_sparse(rows: Sparse, formula: &Formula, workers: &Workers) -> Result<Self> {
         let equal = |_: &mut _, a, b| Ok(sparse_words(rows, a).eq(sparse_words(rows, b)));
         let collapses = |row| formula.collapses(rows.row(row).1);

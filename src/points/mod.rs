@@ -6,10 +6,11 @@
 mod duplicates;
 mod store;
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ops::Range;
 
 pub(crate) use duplicates::{Duplicates, Groups};
+pub(crate) use store::Estimate;
 pub use store::RowStore;
 
 use crate::metric::Formula;
@@ -18,6 +19,9 @@ use crate::{Dense, Result};
 
 /// Values that one task of a pass over the rows reads at a time. They fit in a core's own cache.
 const BATCH_VALUES: usize = 1 << 14;
+
+/// Values that are fetched from other machines at a time.
+const REMOTE_VALUES: usize = 1 << 21;
 
 /// Dense rows to read.
 #[derive(Clone, Copy)]
@@ -31,6 +35,8 @@ pub(crate) struct Points<'a> {
 enum Values<'a> {
     Wide(Dense<'a>),
     Stored(&'a dyn RowStore),
+    /// On other machines, so that each read takes milliseconds.
+    Remote(&'a dyn RowStore),
 }
 
 /// How the rows that a formula reads follow from the given ones.
@@ -62,6 +68,10 @@ impl<'a> From<Dense<'a>> for Points<'a> {
 }
 
 impl<'a> Points<'a> {
+    pub fn remote(store: &'a dyn RowStore) -> Self {
+        Self { values: Values::Remote(store), divisors: &[] }
+    }
+
     pub fn stored(store: &'a dyn RowStore) -> Self {
         Self { values: Values::Stored(store), divisors: &[] }
     }
@@ -69,7 +79,7 @@ impl<'a> Points<'a> {
     fn store(&self) -> &dyn RowStore {
         match &self.values {
             Values::Wide(rows) => rows,
-            Values::Stored(store) => *store,
+            Values::Stored(store) | Values::Remote(store) => *store,
         }
     }
 
@@ -98,8 +108,14 @@ impl<'a> Points<'a> {
             buffer.resize(rows.len() * columns, 0.0);
         }
         let values = &mut buffer[..rows.len() * columns];
+        self.read_into(rows, values).map(|()| values)
+    }
+
+    /// Sets `values` to the given rows.
+    pub fn read_into(&self, rows: &[u32], values: &mut [f64]) -> Result<()> {
+        let columns = self.columns();
         if self.divisors.is_empty() {
-            return self.store().read(rows, values).map(|()| values);
+            return self.store().read(rows, values);
         }
         // Rows are divided while they are still in the first-level cache.
         for (rows, values) in rows.chunks(8).zip(values.chunks_mut(8 * columns)) {
@@ -115,7 +131,7 @@ impl<'a> Points<'a> {
                 },
             );
         }
-        Ok(values)
+        Ok(())
     }
 
     /// Consecutive rows, which are converted into `buffer` only if they need it.
@@ -132,6 +148,14 @@ impl<'a> Points<'a> {
     /// The number of rows to read at a time.
     pub fn batch_size(&self) -> usize {
         BATCH_VALUES.div_ceil(self.columns()).next_multiple_of(8)
+    }
+
+    /// The number of scattered rows to read at a time.
+    pub fn rows_per_read(&self) -> usize {
+        match self.values {
+            Values::Remote(_) => REMOTE_VALUES.div_ceil(self.columns()),
+            _ => self.batch_size(),
+        }
     }
 
     /// Makes `width` values of each row, on all threads. `make` gets the number of a batch's first
@@ -159,6 +183,40 @@ impl<'a> Points<'a> {
         })
     }
 
+    /// Sets `sums` to about the squared distances from `from` to each of `rows`, after each column is
+    /// multiplied by its factor.
+    pub fn estimate(
+        &self,
+        from: &[f64],
+        factors: &[f64],
+        rows: &[u32],
+        sums: &mut [f64],
+    ) -> Result<()> {
+        self.store().estimate(&Estimate { from, factors, divisors: self.divisors }, rows, sums)
+    }
+
+    /// Hands `work` the coordinates of an origin.
+    pub fn with_origin<T>(
+        &self,
+        origin: Origin,
+        work: impl FnOnce(&[f64]) -> Result<T>,
+    ) -> Result<T> {
+        thread_local!(static BUFFER: Cell<Vec<f64>> = const { Cell::new(Vec::new()) });
+        match origin {
+            Origin::Coordinates(coordinates) => work(coordinates),
+            Origin::Row(row) => {
+                // A store may itself run a fit, so a buffer is taken, and not borrowed.
+                let mut buffer = BUFFER.take();
+                let result = match self.as_dense() {
+                    Some(all) => work(all.row(row as usize)),
+                    None => work(self.read(&[row], &mut buffer)?),
+                };
+                BUFFER.set(buffer);
+                result
+            }
+        }
+    }
+
     /// Sets `keys` to the keys from `from` to each of `rows`.
     pub fn keys(
         &self,
@@ -167,31 +225,26 @@ impl<'a> Points<'a> {
         rows: &[u32],
         keys: &mut [f64],
     ) -> Result<()> {
-        thread_local! {
-            static BUFFERS: RefCell<[Vec<f64>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) };
-        }
+        thread_local!(static BUFFER: Cell<Vec<f64>> = const { Cell::new(Vec::new()) });
         if rows.is_empty() {
             return Ok(());
         }
-        // A store may itself run a fit, so the buffers are not borrowed while it reads.
-        let [mut own, mut others] = BUFFERS.take();
-        let from = match from {
-            Origin::Coordinates(coordinates) => coordinates,
-            Origin::Row(row) => self.span(row as usize..row as usize + 1, &mut own)?,
-        };
-        match self.as_dense() {
-            Some(all) => {
-                formula.keys_from(from, rows.iter().map(|&row| all.row(row as usize)), keys)
+        self.with_origin(from, |from| {
+            if let Some(all) = self.as_dense() {
+                formula.keys_from(from, rows.iter().map(|&row| all.row(row as usize)), keys);
+                return Ok(());
             }
-            None => {
-                for (rows, keys) in rows.chunks(8).zip(keys.chunks_mut(8)) {
-                    let others = self.read(rows, &mut others)?;
-                    formula.keys_from(from, others.chunks_exact(from.len()), keys);
-                }
+            let mut buffer = BUFFER.take();
+            for (rows, keys) in rows.chunks(8).zip(keys.chunks_mut(8)) {
+                formula.keys_from(
+                    from,
+                    self.read(rows, &mut buffer)?.chunks_exact(from.len()),
+                    keys,
+                );
             }
-        }
-        BUFFERS.set([own, others]);
-        Ok(())
+            BUFFER.set(buffer);
+            Ok(())
+        })
     }
 }
 

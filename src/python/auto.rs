@@ -55,11 +55,12 @@ fn auto_fit<'py>(
     source: Source,
     min_cluster_size: Option<usize>,
     sample_weight: Option<PyReadonlyArray1<f64>>,
+    recall: f64,
     resources: Resources,
 ) -> PyResult<AutoFit<'py>> {
     let sample_weight = sample_weight.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
     let fit = source.run(py, &resources, |data, runtime| {
-        AutoOptics { min_cluster_size, sample_weight, runtime }.fit(data)
+        AutoOptics { min_cluster_size, sample_weight, recall, runtime }.fit(data)
     })?;
     Ok(AutoFit {
         min_samples: fit.order.min_samples,

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PySystemExit, PyValueError};
 use pyo3::prelude::*;
 
+use super::device::Device;
 use crate::runtime::lock;
 use crate::{Error, Instructions, Progress, Runtime};
 
@@ -50,6 +51,7 @@ pub(super) struct Resources {
     threads: Option<usize>,
     report: Option<Py<PyAny>>,
     uses_avx512: bool,
+    device: Option<Py<PyAny>>,
 }
 
 /// One call from Python. It keeps the exception that stopped the computation, if one did.
@@ -71,7 +73,7 @@ impl Call {
         };
         // There is no interpreter to attach to if a daemon thread outlives it.
         Python::try_attach(guarded).ok_or(Error::Interrupted)?.map_err(|exception| {
-            *lock(&self.exception) = Some(exception);
+            lock(&self.exception).get_or_insert(exception);
             Error::Interrupted
         })
     }
@@ -97,11 +99,18 @@ impl Call {
             };
             self.attach(poll).is_ok()
         };
+        let device = resources.device.as_ref().map(|device| Device::new(py, device, self));
+        let device = device.transpose()?;
         let result = py.detach(|| {
             job(Runtime {
                 threads: resources.threads,
                 monitor: Some(&monitor),
-                instructions: if resources.uses_avx512 { Instructions::Widest } else { Instructions::Avx2 },
+                accelerator: device.as_ref().map(|device| device as _),
+                instructions: if resources.uses_avx512 {
+                    Instructions::Widest
+                } else {
+                    Instructions::Avx2
+                },
             })
         });
         result.map_err(|error| lock(&self.exception).take().unwrap_or_else(|| error.into()))

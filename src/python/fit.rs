@@ -18,6 +18,7 @@ pub(super) struct Order<'py> {
     border_distances: Bound<'py, PyArray1<f64>>,
     border_sources: Bound<'py, PyArray1<isize>>,
     first_copies: Bound<'py, PyArray1<u32>>,
+    found_recall: f64,
 }
 
 impl<'py> Order<'py> {
@@ -30,6 +31,7 @@ impl<'py> Order<'py> {
             border_distances: order.border_distances.into_pyarray(py),
             border_sources: order.border_sources.into_pyarray(py),
             first_copies: order.first_copies.into_pyarray(py),
+            found_recall: order.recall,
         }
     }
 }
@@ -40,13 +42,19 @@ pub(super) struct Density<'py> {
     min_samples: usize,
     max_eps: f64,
     sample_weight: Option<PyReadonlyArray1<'py, f64>>,
+    recall: f64,
 }
 
 impl Density<'_> {
     pub fn optics(&self) -> PyResult<Optics<'_>> {
         let sample_weight =
             self.sample_weight.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
-        Ok(Optics { max_eps: self.max_eps, sample_weight, ..Optics::new(self.min_samples) })
+        Ok(Optics {
+            max_eps: self.max_eps,
+            sample_weight,
+            recall: self.recall,
+            ..Optics::new(self.min_samples)
+        })
     }
 
     /// Runs `job` on the source's data, without the GIL.

@@ -3,10 +3,12 @@
 
 mod auto;
 mod call;
+mod device;
 mod extract;
 mod fit;
 mod predict;
 mod source;
+mod spread;
 mod subspace;
 
 use pyo3::prelude::*;
@@ -26,5 +28,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     fit::register(module)?;
     predict::register(module)?;
     extract::register(module)?;
+    spread::register(module)?;
     subspace::register(module)
 }

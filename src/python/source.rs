@@ -5,6 +5,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::call::{Call, Resources};
+use super::spread::{Remote, Scattered};
 use crate::{BooleanMetric, Data, Dense, DistanceFunction, Metric, Runtime, Sparse};
 
 /// The facade's `Formula`.
@@ -68,6 +69,7 @@ enum Values<'py> {
         rows: usize,
         is_symmetric: bool,
     },
+    Scattered(Scattered),
 }
 
 /// The facade's `Source`.
@@ -108,6 +110,9 @@ impl Source<'_> {
             (Values::Bytes(array), Some(metric)) => work(Data::Stored(&dense(array)?, metric)),
             (Values::SignedBytes(array), Some(metric)) => {
                 work(Data::Stored(&dense(array)?, metric))
+            }
+            (Values::Scattered(rows), Some(metric)) => {
+                work(Data::Spread(&Remote { rows, call }, metric))
             }
             (Values::Half(array), Some(metric)) => {
                 let bits = dense(array)?;

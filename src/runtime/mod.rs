@@ -2,9 +2,11 @@
 //!
 //! Nothing here can change a result.
 
+mod accelerator;
 pub(crate) mod memory;
 mod workers;
 
+pub use accelerator::{Accelerator, BlockHits, CodedBlock};
 #[cfg(feature = "python")]
 pub(crate) use workers::cores;
 pub(crate) use workers::{Workers, lock, spans};
@@ -19,6 +21,8 @@ pub struct Runtime<'a> {
     /// Called on the calling thread as a stage opens, and about every 50 ms. Returning `false` stops the computation
     /// with [`Error::Interrupted`](crate::Error::Interrupted).
     pub monitor: Option<&'a (dyn Fn(Progress) -> bool + Sync)>,
+    /// A device for the products of an exact fit of wide dense rows.
+    pub accelerator: Option<&'a dyn Accelerator>,
 }
 
 /// How far the current stage of a computation has come.
@@ -61,6 +65,20 @@ impl Instructions {
 #[inline(always)]
 pub(crate) fn vectorised<T>(arch: pulp::Arch, code: impl FnOnce() -> T) -> T {
     arch.dispatch(code)
+}
+
+/// The sum of a power of two of numbers, by halves, which vectorises.
+#[inline(always)]
+pub(crate) fn sum_of_lanes<T: Copy + std::ops::AddAssign, const N: usize>(mut sums: [T; N]) -> T {
+    let mut half = N / 2;
+    while half > 0 {
+        for lane in 0..half {
+            let other = sums[lane + half];
+            sums[lane] += other;
+        }
+        half /= 2;
+    }
+    sums[0]
 }
 
 /// Asks the processor to load the cache line at `address`, which need not be valid.

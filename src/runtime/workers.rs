@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use rayon::{ThreadBuilder, ThreadPool, ThreadPoolBuilder};
 
-use super::{Progress, Runtime, memory};
+use super::{Accelerator, Progress, Runtime, memory};
 use crate::{Error, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -29,6 +29,7 @@ type Monitor<'a> = &'a (dyn Fn(Progress) -> bool + Sync);
 
 pub(crate) struct Workers<'a> {
     pub arch: pulp::Arch,
+    pub accelerator: Option<&'a dyn Accelerator>,
     pool: Option<&'a ThreadPool>,
     monitor: Option<Monitor<'a>>,
     caller: ThreadId,
@@ -74,7 +75,8 @@ impl Runtime<'_> {
         let left = (threads > 1).then(memory::address_space_left).flatten();
         let threads = left.map_or(threads, |left| threads.min(1 + left / (2 * memory::ARENA)));
         let run = |pool: Option<&ThreadPool>| {
-            let workers = Workers::new(self.instructions.detect(), pool, self.monitor);
+            let mut workers = Workers::new(self.instructions.detect(), pool, self.monitor);
+            workers.accelerator = self.accelerator;
             let result = job(&workers)?;
             if workers.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(result) }
         };
@@ -98,6 +100,7 @@ impl<'a> Workers<'a> {
     fn new(arch: pulp::Arch, pool: Option<&'a ThreadPool>, monitor: Option<Monitor<'a>>) -> Self {
         Self {
             arch,
+            accelerator: None,
             pool,
             monitor,
             caller: thread::current().id(),

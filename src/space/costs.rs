@@ -26,7 +26,7 @@ pub(super) fn stored_limit(len: usize, worth: usize) -> usize {
     (STORED_NEIGHBOURS * len).max(worth * ALWAYS_STORED)
 }
 
-pub(super) struct Costs {
+pub(crate) struct Costs {
     columns: usize,
     is_coded: bool,
     /// To index a point in a tree.
@@ -79,8 +79,8 @@ impl Costs {
         if self.columns <= ALWAYS_FINE_COLUMNS { Width::TwoBytes } else { Width::Byte }
     }
 
-    /// How many needless verifications a point may have before finer codes are cheaper.
-    pub fn affordable_verifications(&self, len: usize) -> usize {
-        (0.5 * len as f64 * BYTE_PRODUCT * self.columns as f64 / self.verification) as usize
+    /// How many needless verifications a point with so many pairs may have before finer codes are cheaper.
+    pub fn affordable_verifications(&self, pairs: usize) -> usize {
+        (pairs as f64 * BYTE_PRODUCT * self.columns as f64 / self.verification) as usize
     }
 }

@@ -52,6 +52,12 @@ impl Reading {
         Ok(Self { metric, formula, form, features })
     }
 
+    /// That of rows which are read where they are stored, so that they have no form here.
+    pub fn of_spread(metric: Metric, geometry: Geometry) -> Self {
+        let (features, form) = (geometry.columns(), Form::AsGiven);
+        Self { metric, formula: Formula::Numbers(geometry), form, features }
+    }
+
     pub fn is_too_coarse_for(&self, queries: Data, workers: &Workers) -> Result<bool> {
         match queries.points() {
             Some(rows)

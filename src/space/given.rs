@@ -42,7 +42,11 @@ impl<'a> Keys<'a> {
                 }
                 return Ok(Self::Edges(graph, distances));
             }
-            Data::Dense(..) | Data::Stored(..) | Data::Sparse(..) | Data::Flags(..) => {
+            Data::Dense(..)
+            | Data::Stored(..)
+            | Data::Spread(..)
+            | Data::Sparse(..)
+            | Data::Flags(..) => {
                 return Err(Error::Invalid("these are features, where distances are due".into()));
             }
         }))

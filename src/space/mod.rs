@@ -4,12 +4,15 @@
 //! for one call. The [`plan`] chooses its structure. Each structure answers the same questions, as a
 //! [`Search`], and all give the same results.
 
+mod approximate;
 mod costs;
 mod dense;
 mod given;
 mod plan;
+mod recall;
 mod scan;
 mod sparse;
+mod spread;
 mod tree;
 
 use std::ops::{Deref, Range};
@@ -18,12 +21,15 @@ use crate::graph::{Graph, Serves};
 use crate::index::offer::{Cheapest, Offerers};
 use crate::index::pool::Pool;
 use crate::index::{Budget, Density, Index, Masses, Neighbourhoods};
+use crate::metric::Formula;
 use crate::metric::scale::{Scale, Shape};
 use crate::points::{Duplicates, Groups};
 use crate::runtime::Workers;
+use crate::spread::{Formed, Spread, SpreadSearch};
 use crate::{ClusterOrder, Data, Error, Result};
 use dense::Reading;
 
+pub(crate) use costs::Costs;
 pub(crate) use plan::Plan;
 pub use plan::SearchMethod;
 
@@ -34,12 +40,16 @@ pub(crate) struct Space {
     /// By point.
     pub masses: Masses,
     pub scale: Scale,
+    /// The share of each point's true neighbours that the lists hold, on a sample. One is exact.
+    pub recall: f64,
 }
 
 enum Structure {
     Tree(Box<(Reading, tree::TreeIndex)>),
     Scan(Box<(Reading, crate::index::scan::Scan)>),
     Sparse(Box<sparse::SparseIndex>),
+    /// Dense rows on other machines.
+    Spread(Box<(Reading, Spread)>),
     /// Distances that the caller supplies. Of a function, the first row has been asked for.
     Given(Vec<f64>),
 }
@@ -151,7 +161,13 @@ impl Space {
         scale: Scale,
     ) -> Result<Self> {
         let masses = duplicates.masses(&first_rows, row_masses)?;
-        Ok(Self { structure, groups: Groups::new(duplicates, first_rows)?, masses, scale })
+        Ok(Self {
+            structure,
+            groups: Groups::new(duplicates, first_rows)?,
+            masses,
+            scale,
+            recall: 1.0,
+        })
     }
 
     /// For rows whose distances are not at hand. New rows can still be compared with them.
@@ -168,6 +184,11 @@ impl Space {
         )
     }
 
+    #[cfg(test)]
+    pub fn scan(&self) -> Option<&crate::index::scan::Scan> {
+        if let Structure::Scan(scan) = &self.structure { Some(&scan.1) } else { None }
+    }
+
     /// The number of points.
     pub fn len(&self) -> usize {
         self.groups.first_rows.len()
@@ -178,6 +199,7 @@ impl Space {
         match &self.structure {
             Structure::Tree(tree) => Some(tree.0.features),
             Structure::Scan(scan) => Some(scan.0.features),
+            Structure::Spread(spread) => Some(spread.0.features),
             Structure::Sparse(sparse) => Some(sparse.targets.matrix.view().columns()),
             Structure::Given(_) => None,
         }
@@ -201,6 +223,7 @@ impl Space {
         let zero_key = match &self.structure {
             Structure::Tree(tree) => tree.0.formula.zero_key(),
             Structure::Scan(scan) => scan.0.formula.zero_key(),
+            Structure::Spread(spread) => spread.0.formula.zero_key(),
             Structure::Sparse(sparse) => sparse.targets.formula.zero_key(),
             Structure::Given(_) => 0.0,
         };
@@ -222,12 +245,13 @@ impl Space {
         one_walk: Option<usize>,
         workers: &Workers,
     ) -> Result<View<'a>> {
+        let other_rows = || Error::Invalid("these are not the rows that were indexed".into());
         let given = |reading: &'a Reading| {
             let given = data.and_then(Data::points);
             let fits = given.filter(|rows| {
                 (rows.rows(), rows.columns()) == (self.groups.points.len(), reading.features)
             });
-            fits.ok_or_else(|| Error::Invalid("these are not the rows that were indexed".into()))
+            fits.ok_or_else(other_rows)
         };
         let search: Box<dyn Search> = match &self.structure {
             Structure::Tree(tree) => Box::new(tree::TreeSearch {
@@ -237,6 +261,16 @@ impl Space {
             }),
             Structure::Scan(scan) => {
                 Box::new(scan::ScanSearch::new(&scan.0, &scan.1, given(&scan.0)?, workers))
+            }
+            Structure::Spread(spread) => {
+                let (reading, spread) = &**spread;
+                let (Some(&Data::Spread(shards, metric)), Formula::Numbers(geometry)) =
+                    (data, &reading.formula)
+                else {
+                    return Err(other_rows());
+                };
+                let search = SpreadSearch::new(spread, Formed { shards, metric, geometry });
+                Box::new(spread::Remote { reading, search })
             }
             Structure::Sparse(sparse) => Box::new(sparse.search()),
             Structure::Given(first_row) => {

@@ -1,6 +1,7 @@
 //! The planner: the one place that chooses how data is searched.
 //!
-//! Every choice gives the same result, so all that is at stake here is speed.
+//! Every exact route gives the same result, so all that is at stake among them is speed. Whether a
+//! route is approximate depends on the data and the parameters alone.
 
 use std::sync::OnceLock;
 
@@ -19,10 +20,11 @@ use crate::metric::prepare::{Geometry, NARROW};
 use crate::metric::scale::{Scale, Shape};
 use crate::points::{Duplicates, Points};
 use crate::runtime::Workers;
-use crate::{Data, Metric, Result, Sparse};
+use crate::spread::{Formed, Layout, Spread};
+use crate::{Data, Metric, Result, Shards, Sparse};
 
 /// Beyond this many columns a tree is first tried on a sample: one point in 16, and at least so many.
-const SAMPLED_COLUMNS: usize = 16;
+pub(super) const SAMPLED_COLUMNS: usize = 16;
 const LEAST_SAMPLE: usize = 4096;
 
 /// On data whose spanning tree is costly to find in a tree, a scan costs about this many times its
@@ -56,6 +58,8 @@ pub(crate) struct Plan<'a> {
     /// By row.
     pub masses: &'a Masses,
     pub method: SearchMethod,
+    /// The share of the true neighbours to find.
+    pub recall: f64,
     /// Whether zeros and ones under the Hamming distance may be packed as bits.
     pub may_pack: bool,
     pub workers: &'a Workers<'a>,
@@ -76,10 +80,16 @@ impl Plan<'_> {
         data.check_targets(data.rows())?;
         match (data.metric(), data.points(), data) {
             (Some(metric), _, Data::Sparse(rows, _)) => self.sparse(rows, metric),
-            (Some(metric), Some(rows), _) => match self.as_sparse(rows, &metric)? {
-                Some(rows) => self.sparse(rows.view(), metric),
-                None => self.dense(rows, metric),
-            },
+            (Some(metric), _, Data::Spread(shards, _)) => self.spread(shards, metric),
+            (Some(metric), Some(rows), _) => {
+                if let Some(space) = self.approximate(rows, &metric)? {
+                    return Ok(space);
+                }
+                match self.as_sparse(rows, &metric)? {
+                    Some(rows) => self.sparse(rows.view(), metric),
+                    None => self.dense(rows, metric),
+                }
+            }
             _ => self.given(data),
         }
     }
@@ -96,7 +106,11 @@ impl Plan<'_> {
                 first_row = rows::first_row(function, data.rows(), true)?;
                 plain.fitted_to(first_row.iter().copied())
             }
-            Data::Dense(..) | Data::Stored(..) | Data::Sparse(..) | Data::Flags(..) => {
+            Data::Dense(..)
+            | Data::Stored(..)
+            | Data::Spread(..)
+            | Data::Sparse(..)
+            | Data::Flags(..) => {
                 unreachable!("features have a metric")
             }
         };
@@ -148,7 +162,7 @@ impl Plan<'_> {
                             (Costs::of(geometry), Tiling::by_position(points, rows, workers)?);
                         let masses = duplicates.masses(&tiling.rows, self.masses)?;
                         let density = Density::new(self.min_samples, self.max_eps, &masses, scale);
-                        let affordable = costs.affordable_verifications(tiling.rows.len());
+                        let affordable = costs.affordable_verifications(tiling.rows.len() / 2);
                         Scan::new(formula, points, tiling, costs.width(), workers)?
                             .tuned(formula, points, &density, affordable, workers)?
                     }
@@ -163,6 +177,26 @@ impl Plan<'_> {
             self.masses,
             scale,
         )
+    }
+
+    fn spread(&self, shards: &dyn Shards, metric: Metric) -> Result<Space> {
+        let suits = !matches!(metric, Metric::Boolean(_)) && shards.columns() > NARROW;
+        ensure!(suits, "only numbers in more than {NARROW} columns can be spread over machines");
+        let (geometry, duplicates) = Spread::survey(shards, &metric, self.workers)?;
+        let (rows, scale) = (duplicates.distinct_rows()?, geometry.scale);
+        let masses = duplicates.masses(&rows, self.masses)?;
+        let typical_size =
+            Density::new(self.min_samples, self.max_eps, &masses, scale).typical_size;
+        let formed = Formed { shards, metric: &metric, geometry: &geometry };
+        let open = |layout| Spread::open(formed, layout, typical_size, self.workers);
+        let exact = open(Layout::as_stored(shards, &rows))?;
+        let (spread, recall) = match self.approximate_layout(formed, &exact, &duplicates)? {
+            Some((layout, recall)) => (open(layout)?, recall),
+            None => (exact, 1.0),
+        };
+        let first_rows = spread.rows.clone();
+        let structure = Structure::Spread(Box::new((Reading::of_spread(metric, geometry), spread)));
+        Ok(Space { recall, ..Space::new(structure, duplicates, first_rows, self.masses, scale)? })
     }
 
     fn try_tree(

@@ -29,6 +29,10 @@ impl Search for ScanSearch<'_> {
     }
 
     fn stored_limit(&self, typical_size: usize) -> usize {
+        // The walk that stores no graph is exact, and so is no way out for an approximate fit.
+        if self.scanner.scan.probes.is_some() {
+            return usize::MAX;
+        }
         super::costs::stored_limit(
             self.scanner.rows().len(),
             usize::from(typical_size <= super::costs::STORED_NEIGHBOURS),

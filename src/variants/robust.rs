@@ -26,9 +26,15 @@ impl Optics<'_> {
     /// # Errors
     /// As [`Self::fit`], or if `alpha` is not positive and finite.
     pub fn fit_robust<'d>(&self, data: impl Into<Data<'d>>, alpha: f64) -> Result<ClusterOrder> {
-        self.with_space(data.into(), alpha == 1.0, &mut |space, workers| {
+        self.for_alpha(alpha).with_space(data.into(), alpha == 1.0, &mut |space, workers| {
             self.robust_order(space, alpha, workers)
         })
+    }
+
+    /// The second walk looks at all pairs, so it would gain nothing from an approximate first one.
+    fn for_alpha(&self, alpha: f64) -> Self {
+        let is_pointless = alpha != 1.0 && self.recall > 0.0;
+        Self { recall: if is_pointless { self.recall.max(1.0) } else { self.recall }, ..*self }
     }
 
     pub(crate) fn robust_order(

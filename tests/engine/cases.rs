@@ -175,7 +175,7 @@ impl Case {
             let threads = [1, 2, 7, 64].choose(&mut rng).copied();
             let levels = [Instructions::Scalar, Instructions::Avx2, Instructions::Widest];
             let instructions = *levels.choose(&mut rng).unwrap();
-            let runtime = Runtime { threads, instructions, monitor: None };
+            let runtime = Runtime { threads, instructions, ..Runtime::default() };
             (
                 format!(
                     "{}: {search:?} {stored_neighbours:?} {threads:?} {instructions:?}",

@@ -124,6 +124,7 @@ pub fn walk(distances: &Matrix, optics: &Optics) -> ClusterOrder {
         first_copies: Vec::new(),
         min_samples: optics.min_samples,
         sample_weight: optics.sample_weight.map(Vec::from),
+        recall: 1.0,
     }
 }
 

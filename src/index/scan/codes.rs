@@ -1,29 +1,33 @@
 //! Bounds squared distances by the products of rows that are rounded to small integers.
 //!
-//! A row `x`, taken about the centre of a frame, becomes `a·q`: a step of its own times whole
-//! numbers. The length `e` of what that loses is measured. The product of two rows' integers is
-//! exact, and so gives the distance `D` between the coded rows:
+//! A row `x`, taken about the centre of a frame, becomes `x̂ = a·q`: a step of its own times whole
+//! numbers. The length `e` of what that loses is measured, and so is `|x|²`. Only the product in
 //!
 //! ```text
-//! D² = a²|q|² + b²|r|² - 2ab (q·r)
+//! d² = |x|² + |y|² - 2 x·y
 //! ```
 //!
-//! By the triangle inequality, the true distance `d` is within `E = e(x) + e(y)` of `D`. Nothing here
-//! is probabilistic. For any `γ` between 0 and 1, `2DE ≤ γD² + E²/γ` and `E² ≤ 2e(x)² + 2e(y)²`, so
+//! is then unknown, and that of the coded rows is exact. With `L = |x| + e`, which neither `x` nor `x̂`
+//! exceeds, they differ by at most `e(x) L(y) + L(x) e(y)`. Nothing here is probabilistic. By the
+//! Cauchy-Schwarz inequality, twice that is at most `m(x) m(y)`, where for any positive `ε`
 //!
 //! ```text
-//! (1 - γ) D² - S  ≤  d²  ≤  (1 + γ) (D² + S),    where S = 2e(x)²/γ + 2e(y)²/γ.
+//! m² = 2 (ε L² + e² / ε).
 //! ```
 //!
-//! Each bound is thus a term for each row plus a multiple of the product, and needs no root. It is
-//! tightest for `γ = E / D`. With `D = 1` and both errors at 0.005, `γ = 0.01` gives 0.98 to 1.02.
+//! So each row has one *margin* `m`, and `d²` is within `m(x) m(y)` of `|x|² + |y|² - 2 x̂·ŷ`. That is
+//! tightest for `ε = e / L`. For two rows of length 1 with errors of 0.005, `m²` is 0.02, and a coded
+//! distance of 1 stands for 0.98 to 1.02.
+
+use std::f32::consts::FRAC_1_SQRT_2;
+use std::sync::Arc;
 
 use super::frames::{Frames, Squares};
 use super::products::{Line, PANEL, Width};
-use super::{Tiling, UNBOUNDED, sum_of_lanes};
+use super::{Tiling, UNBOUNDED};
 use crate::Result;
 use crate::points::Points;
-use crate::runtime::{Workers, memory, vectorised};
+use crate::runtime::{Workers, memory, sum_of_lanes, vectorised};
 
 /// No row of codes is longer, so that no product, which is at most that of two lengths, overflows.
 const LONGEST: f32 = 46_000.0;
@@ -31,9 +35,8 @@ const LONGEST: f32 = 46_000.0;
 /// More than the relative error of the few single-precision steps from a product to a bound.
 const ROUNDING: f64 = 1.0 / (1 << 20) as f64;
 
-/// Near neighbours are about as far apart as they are from their frame's centre, so `E / D` is about
-/// this many times a typical row's relative error.
-const GAMMA_PER_ERROR: f64 = 1.7;
+/// Values that are worked on side by side.
+const LANES: usize = 32;
 
 /// What a coded row adds to the bounds of its pairs, in units.
 #[derive(Debug, Clone, Copy, Default)]
@@ -41,7 +44,8 @@ pub(super) struct Terms {
     pub step: f32,
     /// Its part of the lower bound.
     pub base: f32,
-    /// Its part of the upper bound, beyond [`Coder::growth`] times the lower.
+    pub margin: f32,
+    /// Its part of the upper bound, beyond the lower one and twice the product of the margins.
     pub width: f32,
 }
 
@@ -51,7 +55,8 @@ pub(super) struct Coder {
     pub width: Width,
     /// The words of a row.
     pub words: usize,
-    gamma: f64,
+    /// A typical row's error, as a share of its length: the `ε` of the margins.
+    typical_error: f64,
 }
 
 /// The codes of one tile.
@@ -62,28 +67,32 @@ pub(super) struct CodedTile {
     /// The [`Terms`] by point, padded to whole panels with points that are infinitely far away.
     pub steps: Vec<f32>,
     pub bases: Vec<f32>,
+    pub margins: Vec<f32>,
     pub widths: Vec<f32>,
 }
 
 #[derive(Debug)]
 pub(super) struct Codes {
     pub frames: Frames,
-    pub coder: Coder,
-    pub tiles: Vec<CodedTile>,
+    /// By frame. The margins of a pair must come from one coder.
+    pub coders: Vec<Coder>,
+    /// The most words of any coder.
+    pub words: usize,
+    pub tiles: Vec<Arc<CodedTile>>,
 }
 
-/// A row's step, and the squared lengths of its codes and of their error, in units.
+/// A row's step, its squared length, and the length of its error, in units.
 struct Rounded {
     step: f32,
-    length: f64,
+    squared_length: f64,
     error: f64,
 }
 
 impl Coder {
-    fn new(width: Width, frames: &Frames, points: Points, tiling: &Tiling) -> Result<Self> {
+    pub fn new(width: Width, frames: &Frames, points: Points, tiling: &Tiling) -> Result<Self> {
         const SAMPLES: usize = 33;
-        let coder =
-            Self { width, words: points.columns().div_ceil(width.codes_per_word()), gamma: 0.0 };
+        let words = points.columns().div_ceil(width.codes_per_word());
+        let coder = Self { width, words, typical_error: 0.0 };
         let samples: [usize; SAMPLES] = std::array::from_fn(|i| i * tiling.rows.len() / SAMPLES);
         let (mut buffer, mut scratch, mut words) = (Vec::new(), Vec::new(), vec![0; coder.words]);
         let rows = points.read(&samples.map(|point| tiling.rows[point]), &mut buffer)?;
@@ -91,23 +100,20 @@ impl Coder {
         for (row, point) in rows.chunks_exact(points.columns()).zip(samples) {
             let centre = &frames.centres[frames.balls[tiling.tile_of(point)].frame as usize];
             let rounded = coder.round(row, centre, &frames.squares, &mut scratch, &mut words);
-            errors.extend(
-                rounded.filter(|row| row.length > 0.0).map(|row| (row.error / row.length).sqrt()),
-            );
+            let rounded = rounded.filter(|row| row.squared_length > 0.0);
+            errors.extend(rounded.map(|row| row.error / row.squared_length.sqrt()));
         }
         errors.sort_unstable_by(f64::total_cmp);
         let typical = errors.get(errors.len() / 2).copied().unwrap_or(0.0);
-        Ok(Self { gamma: (GAMMA_PER_ERROR * typical).clamp(1e-5, 0.1), ..coder })
+        Ok(Self { typical_error: typical.clamp(1e-5, 0.1), ..coder })
     }
 
-    /// The lower bound of a pair is the sum of their bases, plus this times their steps and product.
-    pub fn product_factor(&self) -> f32 {
-        (-2.0 * (1.0 - self.gamma)) as f32
-    }
-
-    /// The upper bound of a pair is this times its lower bound, plus their widths.
-    pub fn growth(&self) -> f32 {
-        ((1.0 + self.gamma) / (1.0 - self.gamma) + 2.0 * ROUNDING) as f32
+    /// The squared length of a row of 8-bit codes.
+    #[inline(always)]
+    pub fn squared_length(&self, step: f32, words: &[i32]) -> f64 {
+        let codes = bytemuck::cast_slice::<_, i8>(words).iter();
+        let sum: u32 = codes.map(|&code| (i32::from(code) * i32::from(code)) as u32).sum();
+        f64::from(step).powi(2) * f64::from(sum)
     }
 
     /// Sets `words` to the codes of a row about `centre`.
@@ -120,22 +126,23 @@ impl Coder {
         scratch: &mut Vec<f32>,
         words: &mut [i32],
     ) -> Terms {
-        let Some(Rounded { step, length, error }) =
+        let Some(Rounded { step, squared_length, error }) =
             self.round(row, centre, squares, scratch, words)
         else {
             // A new row may be too far away for single precision. Every pair of it is then verified.
             words.fill(0);
-            return Terms { step: 0.0, base: -UNBOUNDED, width: f32::INFINITY };
+            return Terms { step: 0.0, base: -UNBOUNDED, margin: 0.0, width: f32::INFINITY };
         };
         let is_zero = squares.of_zero_row > 0.0 && row.iter().all(|&value| value == 0.0);
-        let length = length + if is_zero { squares.of_zero_row } else { 0.0 };
-        let slack = 2.0 * error / self.gamma + ROUNDING * length + squares.error;
-        let width =
-            (f64::from(self.growth()) + 1.0 + self.gamma) * (slack + ROUNDING * (length + slack));
+        let (longest, share) = ((squared_length.sqrt() + error).powi(2), self.typical_error);
+        let squared_margin = 2.0 * (share * longest + error * error / share) * (1.0 + ROUNDING);
+        let of_zero_row = if is_zero { squares.of_zero_row } else { 0.0 };
+        let slack = ROUNDING * (longest + squared_margin + of_zero_row) + squares.error;
         Terms {
             step,
-            base: ((1.0 - self.gamma) * length - slack * (1.0 + ROUNDING)) as f32,
-            width: (width * 1.001) as f32,
+            base: (squared_length + of_zero_row - slack) as f32,
+            margin: squared_margin.sqrt() as f32,
+            width: (3.0 * slack) as f32,
         }
     }
 
@@ -148,7 +155,6 @@ impl Coder {
         scratch: &mut Vec<f32>,
         words: &mut [i32],
     ) -> Option<Rounded> {
-        const LANES: usize = 32;
         /// Adding this to a small number leaves it, rounded, in the last bits.
         const SHIFT: f32 = (3 << 22) as f32;
         scratch.resize(row.len().next_multiple_of(LANES), 0.0);
@@ -159,28 +165,27 @@ impl Coder {
             *value = ((given - centre) * factor) as f32;
         }
         let chunks = scratch.as_chunks_mut::<LANES>().0;
-        let (mut peaks, mut sums) = ([0; LANES], [0.0; LANES]);
+        let (whole, squared_length) = (row.len() / LANES, squares.between(row, centre));
+        if squared_length.is_nan() || squared_length > 1e32 {
+            return None;
+        }
+        let rounds = if self.width == Width::Byte { mix(&mut chunks[..whole]) } else { 0 };
+        let mut peaks = [0; LANES];
         for chunk in &*chunks {
             for lane in 0..LANES {
                 peaks[lane] = chunk[lane].abs().to_bits().max(peaks[lane]);
-                sums[lane] += chunk[lane] * chunk[lane];
             }
         }
-        let (peak, length) =
-            (f32::from_bits(peaks.into_iter().fold(0, u32::max)), sum_of_lanes(sums).sqrt());
-        if length.is_nan() || length > 1e16 {
-            return None;
-        }
+        let peak = f32::from_bits(peaks.into_iter().fold(0, u32::max));
+        let length = squared_length.sqrt();
         let most = if self.width == Width::Byte { 127.0 } else { 32_767.0 };
-        let step = (peak / most).max(length / LONGEST).max(1e-18);
-        let (per_step, mut lengths, mut errors) = (step.recip(), [0; LANES], [0.0; LANES]);
+        let step = (peak / most).max(length as f32 / LONGEST).max(1e-18);
+        let (per_step, mut errors) = (step.recip(), [0.0; LANES]);
         for chunk in chunks {
             for lane in 0..LANES {
                 let steps = chunk[lane] * per_step;
                 chunk[lane] = steps + SHIFT;
-                let (code, lost) =
-                    (chunk[lane].to_bits() as i16 as i32, steps - (chunk[lane] - SHIFT));
-                lengths[lane] += code * code;
+                let lost = steps - (chunk[lane] - SHIFT);
                 errors[lane] += lost * lost;
             }
         }
@@ -195,16 +200,33 @@ impl Coder {
                 .zip(codes)
                 .for_each(|(code, bits)| *code = bits as u16),
         }
-        // Single precision also rounded the row itself, its quotients, and the sum of the errors.
-        let (unit, lost) = (f64::from(step), f64::from(sum_of_lanes(errors)).sqrt());
-        let error = unit * lost * (1.0 + row.len() as f64 * f64::from(f32::EPSILON))
-            + ROUNDING * f64::from(length);
-        Some(Rounded {
-            step,
-            length: unit * unit * f64::from(lengths.into_iter().sum::<i32>()),
-            error: error * error,
-        })
+        // Single precision also rounded the row itself, its mixing, its quotients, and the sum of
+        // the errors.
+        let lost = f64::from(step) * f64::from(sum_of_lanes(errors)).sqrt();
+        let error = lost * (1.0 + row.len() as f64 * f64::from(f32::EPSILON))
+            + ROUNDING * f64::from(1 + rounds) * length;
+        Some(Rounded { step, squared_length, error })
     }
+}
+
+/// Turns a row so that a few large columns spread over many, which makes its step smaller. Each
+/// round turns pairs of chunks by 45 degrees, which keeps all distances. Returns the rounds.
+#[inline(always)]
+fn mix(chunks: &mut [[f32; LANES]]) -> u32 {
+    let rounds = chunks.len().next_power_of_two().ilog2();
+    for gap in (0..rounds).map(|round| 1 << round) {
+        for group in chunks.chunks_mut(2 * gap) {
+            let (firsts, seconds) = group.split_at_mut(gap.min(group.len()));
+            for (first, second) in firsts.iter_mut().zip(seconds) {
+                let (a, b) = (*first, *second);
+                for lane in 0..LANES {
+                    first[lane] = (a[lane] + b[lane]) * FRAC_1_SQRT_2;
+                    second[lane] = (a[lane] - b[lane]) * FRAC_1_SQRT_2;
+                }
+            }
+        }
+    }
+    rounds
 }
 
 impl CodedTile {
@@ -217,7 +239,12 @@ impl CodedTile {
     pub fn copy(&self, place: usize, words: &mut [i32]) -> Terms {
         let lines = &self.panel(place / PANEL, words.len())[1..];
         words.iter_mut().zip(lines).for_each(|(word, line)| *word = line.0[place % PANEL]);
-        Terms { step: self.steps[place], base: self.bases[place], width: self.widths[place] }
+        Terms {
+            step: self.steps[place],
+            base: self.bases[place],
+            margin: self.margins[place],
+            width: self.widths[place],
+        }
     }
 }
 
@@ -231,7 +258,7 @@ impl Codes {
     ) -> Result<Self> {
         let coder = Coder::new(width, &frames, points, tiling)?;
         let padded = |tile: usize| tiling.span(tile).len().next_multiple_of(PANEL);
-        memory::expect((0..tiling.count()).map(padded).sum(), 4 * (coder.words + 4))?;
+        memory::expect((0..tiling.count()).map(padded).sum(), 4 * (coder.words + 5))?;
         workers.begin("coding", tiling.count());
         let scratch = || (Vec::new(), Vec::new(), vec![0; coder.words]);
         let tiles =
@@ -242,6 +269,7 @@ impl Codes {
                     lines: bytemuck::zeroed_vec(len / PANEL * (coder.words + 1)),
                     steps: vec![0.0; len],
                     bases: vec![f32::INFINITY; len],
+                    margins: vec![0.0; len],
                     widths: vec![0.0; len],
                 };
                 for (first, rows) in
@@ -253,10 +281,10 @@ impl Codes {
                         #[inline(always)]
                         || {
                             for (place, row) in (first..).zip(rows.chunks_exact(centre.len())) {
-                                let Terms { step, base, width } =
+                                let Terms { step, base, margin, width } =
                                     coder.code(row, centre, &frames.squares, scratch, words);
-                                (coded.steps[place], coded.bases[place], coded.widths[place]) =
-                                    (step, base, width);
+                                (coded.steps[place], coded.bases[place]) = (step, base);
+                                (coded.margins[place], coded.widths[place]) = (margin, width);
                                 let sum: i32 = bytemuck::cast_slice::<_, i8>(words)
                                     .iter()
                                     .map(|&code| i32::from(code))
@@ -270,8 +298,23 @@ impl Codes {
                         },
                     );
                 }
-                workers.advance(1).map(|()| coded)
+                workers.advance(1).map(|()| Arc::new(coded))
             })?;
-        Ok(Self { frames, coder, tiles })
+        Ok(Self { coders: vec![coder; frames.centres.len()], words: coder.words, frames, tiles })
+    }
+
+    #[inline(always)]
+    pub fn coder(&self, tile: usize) -> &Coder {
+        &self.coders[self.frames.balls[tile].frame as usize]
+    }
+
+    /// These tiles and then the other's.
+    pub fn joined(&self, other: &Self) -> Self {
+        Self {
+            frames: self.frames.joined(&other.frames),
+            coders: [&self.coders[..], &other.coders].concat(),
+            words: self.words.max(other.words),
+            tiles: [&self.tiles[..], &other.tiles].concat(),
+        }
     }
 }

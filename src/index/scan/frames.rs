@@ -5,11 +5,11 @@
 //! grows with the distance from that centre, so tight clusters get frames of their own, while
 //! embeddings mostly need just one.
 
-use super::Tiling;
+use super::{Tiling, scramble};
 use crate::Result;
 use crate::metric::kernel::Kernel;
 use crate::metric::prepare::{Geometry, power_of_two_below};
-use crate::points::Points;
+use crate::points::{Estimate, Points};
 use crate::runtime::{Workers, memory, vectorised};
 
 /// Coordinates are scaled to about this extent: far from both ends of the single-precision range.
@@ -30,7 +30,8 @@ const SHARING: f64 = 6.0;
 /// The space in which a key is a plain sum of squares, times `unit`.
 #[derive(Debug, Clone)]
 pub(crate) struct Squares {
-    /// What each column is multiplied by.
+    /// What each column is multiplied by. The signs are scrambled, so that columns which rise and
+    /// fall together do not add up when the codes mix them.
     pub factors: Vec<f64>,
     pub unit: f64,
     /// How far a key may be from that sum, in units, beyond its relative rounding.
@@ -54,7 +55,9 @@ impl Squares {
             _ => return None,
         };
         let scale = EXTENT / power_of_two_below(diagonal.sqrt());
-        let factors: Vec<f64> = weights.iter().map(|weight| weight.sqrt() * scale).collect();
+        let sign = |column| if scramble(column).is_multiple_of(2) { scale } else { -scale };
+        let factors: Vec<f64> =
+            (0..).zip(&weights).map(|(column, weight)| weight.sqrt() * sign(column)).collect();
         let unit = (scale * scale).recip();
         let error = UNDERFLOW + geometry.kernel.zero_key() / unit;
         let is_workable = columns <= MOST_COLUMNS
@@ -66,19 +69,17 @@ impl Squares {
     /// The squared distance of two rows, in units, summed in whatever order vectorises.
     #[inline(always)]
     pub fn between(&self, a: &[f64], b: &[f64]) -> f64 {
-        const LANES: usize = 32;
-        let term = |a: f64, b: f64, factor: f64| ((a - b) * factor) * ((a - b) * factor);
-        let [a, b, factors] = [a, b, &self.factors].map(|values| values.as_chunks::<LANES>());
-        let mut sums = [0.0; LANES];
-        for ((a, b), factors) in a.0.iter().zip(b.0).zip(factors.0) {
-            for lane in 0..LANES {
-                sums[lane] += term(a[lane], b[lane], factors[lane]);
-            }
-        }
-        for (sum, ((&a, &b), &factor)) in sums.iter_mut().zip(a.1.iter().zip(b.1).zip(factors.1)) {
-            *sum += term(a, b, factor);
-        }
-        super::sum_of_lanes(sums)
+        Estimate { from: b, factors: &self.factors, divisors: &[] }.of(0, a)
+    }
+
+    /// Bounds on the key that an [estimate](Points::estimate) of it stands for.
+    #[inline(always)]
+    pub fn keys_around(&self, sum: f64) -> [f64; 2] {
+        let error = 1e-9 * sum + 4.0 * self.error;
+        // An estimate leaves out what rows of zeros add, and these are the sums that they give.
+        let may_have_zero_row = sum <= error || (sum - self.of_zero_row).abs() <= error;
+        let most = if may_have_zero_row { 2.0 * self.of_zero_row } else { 0.0 };
+        [(sum - error).max(0.0) * self.unit, (sum.max(most) + 2.0 * error) * self.unit]
     }
 
     /// A lower bound on the keys, in units, between two balls whose centres are so far apart.
@@ -89,7 +90,7 @@ impl Squares {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Ball {
     pub centre: Vec<f64>,
     pub radius: f64,
@@ -143,6 +144,30 @@ impl Frames {
         Ok(Self { squares, balls, centres })
     }
 
+    /// The tiles of these, and then those of the other.
+    pub fn joined(&self, other: &Self) -> Self {
+        let later =
+            |ball: &Ball| Ball { frame: ball.frame + self.centres.len() as u32, ..ball.clone() };
+        Self {
+            squares: self.squares.clone(),
+            balls: self.balls.iter().cloned().chain(other.balls.iter().map(later)).collect(),
+            centres: [&self.centres[..], &other.centres].concat(),
+        }
+    }
+
+    /// Puts all tiles in one frame, about the median of their centres.
+    pub fn merged(&self) -> Self {
+        let median = |column: usize| {
+            let mut values: Vec<f64> = self.balls.iter().map(|ball| ball.centre[column]).collect();
+            *values.select_nth_unstable_by(self.balls.len() / 2, f64::total_cmp).1
+        };
+        Self {
+            squares: self.squares.clone(),
+            balls: self.balls.iter().map(|ball| Ball { frame: 0, ..ball.clone() }).collect(),
+            centres: vec![(0..self.squares.factors.len()).map(median).collect()],
+        }
+    }
+
     /// A lower bound on the keys between two tiles.
     pub fn floor_between(&self, tiles: [usize; 2], arch: pulp::Arch) -> f32 {
         let [a, b] = tiles.map(|tile| &self.balls[tile]);
@@ -183,20 +208,9 @@ impl Ball {
             },
         );
         let centre = sample[SAMPLE / 2 * columns..][..columns].to_vec();
-        let mut keys = Vec::with_capacity(rows.len());
-        for rows in rows.chunks(points.batch_size()) {
-            let rows = points.read(rows, buffer)?;
-            vectorised(
-                workers.arch,
-                #[inline(always)]
-                || {
-                    for row in rows.chunks_exact(columns) {
-                        keys.push(squares.between(row, &centre));
-                    }
-                },
-            );
-        }
-        let radius = keys.iter().copied().fold(0.0, f64::max).sqrt();
+        let mut keys = vec![0.0; rows.len()];
+        points.estimate(&centre, &squares.factors, rows, &mut keys)?;
+        let radius = keys.iter().copied().fold(0.0, f64::max).sqrt() + squares.error.sqrt();
         let spread = *keys.select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1;
         Ok(Self { centre, radius, spread, frame: 0 })
     }

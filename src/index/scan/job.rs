@@ -5,133 +5,15 @@
 
 use fearless_simd::{Simd, dispatch, f32x16, i32x16, prelude::*, u32x16};
 
-use super::codes::Terms;
+use super::batch::Batch;
 use super::exact::Exact;
 use super::products::{Line, Multiplier, PANEL, STRIP, Width};
 use super::{Filter, Scanner};
 use crate::Result;
 use crate::input::NONE;
-use crate::points::Origin;
-use crate::runtime::vectorised;
 
 /// Rows whose products with a panel are screened together. They fit in the first-level cache.
 const CHUNK: usize = 8 * STRIP;
-
-/// The rows of some jobs: points of the scan, or new rows. Each is coded when a job needs it.
-#[derive(Default)]
-pub(crate) struct Batch {
-    len: usize,
-    /// Empty for new rows.
-    points: Vec<u32>,
-    /// Row after row. Those of points are read when they are first needed.
-    coordinates: Vec<f64>,
-    has_coordinates: bool,
-    /// By row: the frame in which `words` and `terms` hold it, or [`NONE`].
-    frames: Vec<u32>,
-    words: Vec<i32>,
-    terms: Vec<Terms>,
-    scratch: Vec<f32>,
-}
-
-impl Batch {
-    pub fn set_points(&mut self, points: impl Iterator<Item = u32>) {
-        self.points.clear();
-        self.points.extend(points);
-        self.reset(self.points.len(), false);
-    }
-
-    /// Takes new rows from `points`, which are in the form of the scan's.
-    pub fn set_rows(&mut self, points: crate::points::Points, rows: &[u32]) -> Result<()> {
-        self.points.clear();
-        points.read(rows, &mut self.coordinates)?;
-        self.reset(rows.len(), true);
-        Ok(())
-    }
-
-    fn reset(&mut self, len: usize, has_coordinates: bool) {
-        (self.len, self.has_coordinates) = (len, has_coordinates);
-        self.frames.clear();
-        self.frames.resize(len, NONE);
-        self.terms.resize(len, Terms::default());
-    }
-
-    pub fn len(&self) -> usize {
-        self.len
-    }
-
-    /// The point that a row is, if it is one.
-    #[inline(always)]
-    pub fn point(&self, row: usize) -> Option<u32> {
-        self.points.get(row).copied()
-    }
-
-    pub(super) fn coordinates(&mut self, scanner: &Scanner) -> Result<&[f64]> {
-        if !std::mem::replace(&mut self.has_coordinates, true) {
-            scanner.points.read(&scanner.rows_of(&self.points), &mut self.coordinates)?;
-        }
-        Ok(&self.coordinates[..self.len * scanner.points.columns()])
-    }
-
-    /// Where the exact keys of a row are measured from.
-    pub(super) fn origin(&self, row: usize, scanner: &Scanner) -> Origin<'_> {
-        let columns = scanner.points.columns();
-        match self.has_coordinates {
-            true => Origin::Coordinates(&self.coordinates[row * columns..][..columns]),
-            false => Origin::Row(scanner.scan.tiling.rows[self.points[row] as usize]),
-        }
-    }
-
-    /// Makes `rows` ready for a job on `tile`.
-    fn prepare(
-        &mut self,
-        rows: &[u32],
-        tile: usize,
-        scanner: &Scanner,
-        multiplier: &Multiplier,
-    ) -> Result<()> {
-        let Filter::Codes(codes) = &scanner.scan.filter else {
-            return self.coordinates(scanner).map(drop);
-        };
-        let (frames, tiling, words) = (&codes.frames, &scanner.scan.tiling, codes.coder.words);
-        let (frame, columns) = (frames.balls[tile].frame, scanner.points.columns());
-        self.words.resize(self.words.len().max(self.len * words), 0);
-        for row in rows.iter().map(|&row| row as usize) {
-            if std::mem::replace(&mut self.frames[row], frame) == frame {
-                continue;
-            }
-            let home =
-                self.point(row).map(|point| (point as usize, tiling.tile_of(point as usize)));
-            self.terms[row] = match home.filter(|&(_, home)| frames.balls[home].frame == frame) {
-                Some((point, home)) => codes.tiles[home]
-                    .copy(point - tiling.span(home).start, &mut self.words[row * words..][..words]),
-                None => {
-                    self.coordinates(scanner)?;
-                    let (values, centre) = (
-                        &self.coordinates[row * columns..][..columns],
-                        &frames.centres[frame as usize],
-                    );
-                    let words = &mut self.words[row * words..][..words];
-                    vectorised(
-                        scanner.arch,
-                        #[inline(always)]
-                        || {
-                            codes.coder.code(
-                                values,
-                                centre,
-                                &frames.squares,
-                                &mut self.scratch,
-                                words,
-                            )
-                        },
-                    )
-                }
-            };
-            let flips = multiplier.row_flips();
-            self.words[row * words..][..words].iter_mut().for_each(|word| *word ^= flips);
-        }
-        Ok(())
-    }
-}
 
 /// Bounds and limits are in the scan's units. A pair is a *hit* if its lower bound is within the
 /// limit of its row or of its column.
@@ -182,6 +64,7 @@ pub(crate) struct Found {
 struct Panel {
     steps: [f32; PANEL],
     bases: [f32; PANEL],
+    margins: [f32; PANEL],
     widths: [f32; PANEL],
     limits: [f32; PANEL],
     cores: [f32; PANEL],
@@ -200,7 +83,7 @@ fn padded<T: Copy>(values: &[T], first: usize, padding: T) -> [T; PANEL] {
 impl Job<'_> {
     pub fn run(&self, scanner: &Scanner, batch: &mut Batch, found: &mut Found) -> Result<()> {
         let (width, is_coded) = match &scanner.scan.filter {
-            Filter::Codes(codes) => (codes.coder.width, true),
+            Filter::Codes(codes) => (codes.coder(self.tile).width, true),
             Filter::Exact(_) => (Width::Byte, false),
         };
         let multiplier = Multiplier::new(scanner.arch, width);
@@ -233,10 +116,6 @@ impl Task<'_> {
     fn run<S: Simd, const CODED: bool, const BETWEEN: bool>(&self, simd: S, found: &mut Found) {
         let Self { job, scanner, batch, .. } = *self;
         let span = scanner.scan.tiling.span(job.tile);
-        let (factor, growth) = match &scanner.scan.filter {
-            Filter::Codes(codes) => (codes.coder.product_factor(), codes.coder.growth()),
-            Filter::Exact(_) => (0.0, Exact::GROWTH),
-        };
         let row_labels = job.between.map_or(&[][..], |between| between.row_labels);
         for first in (0..span.len()).step_by(PANEL) {
             let panel = self.panel(first);
@@ -260,8 +139,9 @@ impl Task<'_> {
                         if CODED {
                             let scaled =
                                 products.to_float::<f32x16<S>>() * load(&panel.steps, part);
-                            low = scaled.mul_add(factor * terms.step, load(&panel.bases, part))
-                                + terms.base;
+                            let rest = load(&panel.margins, part)
+                                .mul_add(-terms.margin, load(&panel.bases, part) + terms.base);
+                            low = scaled.mul_add(-2.0 * terms.step, rest);
                         }
                         if BETWEEN {
                             let labels = u32x16::from_slice(simd, &panel.labels[16 * part..][..16]);
@@ -286,9 +166,11 @@ impl Task<'_> {
                     let (at, mask) = masks[next];
                     let (row, column) = (rows[at], mask.trailing_zeros() as usize % PANEL);
                     let low = f32::from_bits(found.lines[at].0[column] as u32);
-                    let high = growth * low.max(0.0)
-                        + panel.widths[column]
-                        + batch.terms[row as usize].width;
+                    let terms = &batch.terms[row as usize];
+                    let high = match CODED {
+                        true => low + 2.0 * terms.margin * panel.margins[column],
+                        false => Exact::GROWTH * low,
+                    } + (panel.widths[column] + terms.width);
                     found.hits.push(Hit {
                         row,
                         point: (span.start + first + column) as u32,
@@ -312,17 +194,18 @@ impl Task<'_> {
 
     #[inline(always)]
     fn panel(&self, first: usize) -> Panel {
-        let (steps, bases, widths): (&[f32], &[f32], &[f32]) = match &self.scanner.scan.filter {
+        let [steps, bases, margins, widths]: [&[f32]; 4] = match &self.scanner.scan.filter {
             Filter::Codes(codes) => {
                 let tile = &codes.tiles[self.job.tile];
-                (&tile.steps, &tile.bases, &tile.widths)
+                [&tile.steps, &tile.bases, &tile.margins, &tile.widths]
             }
-            Filter::Exact(_) => (&[], &[], &[]),
+            Filter::Exact(_) => [&[]; 4],
         };
         let between = self.job.between;
         Panel {
             steps: padded(steps, first, 0.0),
             bases: padded(bases, first, 0.0),
+            margins: padded(margins, first, 0.0),
             widths: padded(widths, first, 2.0 * f32::MIN_POSITIVE),
             limits: padded(self.job.column_limits, first, f32::NEG_INFINITY),
             cores: padded(between.map_or(&[], |between| between.column_cores), first, 0.0),
@@ -336,14 +219,16 @@ impl Task<'_> {
         let Self { job, scanner, batch, multiplier } = *self;
         match &scanner.scan.filter {
             Filter::Codes(codes) => {
-                let words = codes.coder.words;
+                let words = codes.coder(job.tile).words;
                 let panel = codes.tiles[job.tile].panel(first / PANEL, words);
                 for (rows, products) in rows.chunks(STRIP).zip(lines.as_chunks_mut().0) {
                     // A short strip repeats its last row.
-                    let row = |at: usize| {
-                        &batch.words[rows[at.min(rows.len() - 1)] as usize * words..][..words]
-                    };
-                    multiplier.multiply(std::array::from_fn(row), panel, products);
+                    let mut strip = [&[][..]; STRIP];
+                    for (at, own) in strip.iter_mut().enumerate() {
+                        let row = rows[at.min(rows.len() - 1)] as usize;
+                        *own = &batch.words[row * codes.words..][..words];
+                    }
+                    multiplier.multiply(strip, panel, products);
                 }
             }
             Filter::Exact(exact) => {

@@ -1,12 +1,16 @@
 //! The scan's self-join. Each pair of tiles is one block job, which serves the points of both.
+//!
+//! Every point has a shortlist of candidates and a limit, which only falls. Jobs may run in any order
+//! and anywhere, with limits of any age, as long as the join [hears](Join::hear) all of their hits.
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::job::{Batch, Found, Job};
+use super::job::{Found, Hit, Job};
+use super::partition::TILE;
 use super::shortlist::{Entry, Shortlist, Sifter};
-use super::{Scan, Scanner};
+use super::{Batch, Floors, Scan, Scanner};
 use crate::Result;
 use crate::index::pool::Pool;
 use crate::index::{Budget, Density, Neighbourhoods, RUN, Run};
@@ -14,273 +18,279 @@ use crate::points::Origin;
 use crate::runtime::{Workers, lock, memory, spans};
 
 /// The most tiles in one task. They share the copying of their rows' codes.
-const LONGEST_TASK: usize = 32;
+pub(super) const LONGEST_TASK: usize = 32;
 
-/// For each point and each group of consecutive tiles, a lower bound on the keys that still matter.
-/// With these, the spanning tree need not repeat the self-join's pass.
-#[derive(Debug, Default)]
-pub(crate) struct Floors {
-    /// By group and then by point: the leading bits of a bound.
-    values: Vec<AtomicU16>,
-    points: usize,
-    /// Tiles in a group.
-    pub(super) group_size: usize,
-}
-
-impl Floors {
-    fn new(scanner: &Scanner, workers: &Workers) -> Result<Self> {
-        let (tiling, columns) = (&scanner.scan.tiling, scanner.points.columns());
-        let (points, group_size) =
-            (tiling.rows.len(), tiling.count().div_ceil((columns / 3).clamp(128, 512)));
-        let len = tiling.count().div_ceil(group_size) * points;
-        Ok(Self {
-            values: workers.tabulate(len, |_| AtomicU16::new(Self::bits(f32::INFINITY)))?,
-            points,
-            group_size,
-        })
-    }
-
-    /// Dropping the sign and the last bits rounds a bound down.
-    #[inline(always)]
-    fn bits(floor: f32) -> u16 {
-        (floor.max(0.0).to_bits() >> 15) as u16
-    }
-
-    #[inline(always)]
-    pub(super) fn get(&self, group: usize, point: u32) -> f32 {
-        f32::from_bits(
-            u32::from(self.values[group * self.points + point as usize].load(Relaxed)) << 15,
-        )
-    }
-
-    /// Only one thread at a time may set a point's floors.
-    #[inline(always)]
-    pub(super) fn set(&self, group: usize, point: u32, floor: f32) {
-        self.values[group * self.points + point as usize].store(Self::bits(floor), Relaxed);
-    }
-
-    fn lower(&self, tile: usize, points: Range<usize>, floors: impl Iterator<Item = f32>) {
-        for (value, floor) in
-            self.values[tile / self.group_size * self.points..][points].iter().zip(floors)
-        {
-            value.store(value.load(Relaxed).min(Self::bits(floor)), Relaxed);
-        }
-    }
-}
-
-/// One tile against some later ones.
-#[derive(Debug, Clone)]
-pub(crate) struct Task {
+/// One tile against some others.
+pub(super) struct Task {
     pub own: usize,
     pub others: Range<usize>,
 }
 
-/// Where the block jobs of a self-join run.
-///
-/// For each pair of tiles, an executor takes their [limits](Join::limits) at any time, runs the job,
-/// and hands the result to [`Join::collect`] once. It may do so in any order, and stops at an error.
-pub(crate) trait Executor: Sync {
-    fn run(&self, tasks: Vec<Task>, join: &Join, workers: &Workers) -> Result<()>;
+/// A candidate for a point's neighbourhood, with the bounds on their key.
+#[derive(Clone, Copy)]
+pub(super) struct Candidate {
+    pub point: u32,
+    pub other: u32,
+    pub low: f32,
+    pub high: f32,
 }
 
-/// Runs each job on one of this call's threads, with the latest limits.
-pub(crate) struct Threads;
-
-impl Executor for Threads {
-    fn run(&self, tasks: Vec<Task>, join: &Join, workers: &Workers) -> Result<()> {
-        let scratch = <(Batch, Found, Pool, [Vec<f32>; 2])>::default;
-        workers.map_with(
-            tasks,
-            scratch,
-            |(batch, found, pool, limits), Task { own, others }| {
-                batch.set_points(join.points_of(own));
-                for other in others {
-                    if join.limits([own, other], limits) {
-                        join.run([own, other], limits, batch, found)?;
-                        join.collect([own, other], found, pool)?;
-                    }
-                    workers.advance(1)?;
-                }
-                Ok(())
-            },
-        )?;
-        Ok(())
-    }
+/// What a thread keeps from job to job.
+#[derive(Default)]
+pub(super) struct Scratch {
+    pub batch: Batch,
+    pub found: Found,
+    pub pool: Pool,
+    pub row_limits: Vec<f32>,
+    pub column_limits: Vec<f32>,
 }
 
-/// What the points of one tile have found so far.
-struct Tile {
-    shortlists: Vec<Shortlist>,
-    limits: Vec<f32>,
-    /// How many candidates have been charged to the budget.
-    charged: usize,
-}
-
-pub(crate) struct Join<'a> {
-    sifter: Sifter<'a>,
-    budget: &'a Budget,
-    tiles: Vec<Mutex<Tile>>,
-    floors: Floors,
-    /// The numbers from 0 on, as the rows of a job.
-    places: Vec<u32>,
+pub(super) struct Join<'a> {
+    pub sifter: Sifter<'a>,
+    pub budget: &'a Budget,
+    /// By tile and then by point. Whoever holds them may change the points' floors too.
+    shortlists: Vec<Mutex<Vec<Shortlist>>>,
+    /// By point: the bits of a number that is not negative.
+    limits: Vec<AtomicU32>,
+    pub floors: Floors,
 }
 
 pub(super) fn self_join(
     scanner: &Scanner,
     density: &Density,
     budget: &Budget,
-    executor: &dyn Executor,
     workers: &Workers,
 ) -> Result<Option<Neighbourhoods>> {
-    let (scan, sifter) = (scanner.scan, scanner.sifter(density, true));
-    let (count, len) = (scan.tiling.count(), scan.tiling.rows.len());
-    memory::expect(len, 64 + size_of::<Entry>() * sifter.room.min(scan.most_room))?;
-    let tiles = workers.map(0..count, |tile| {
-        let points = scan.tiling.span(tile).map(|point| point as u32);
-        let limits = vec![scan.above(density.max_key); points.len()];
-        let shortlists = points.map(|point| Shortlist::new(Some(point), &sifter)).collect();
-        Ok(Mutex::new(Tile { shortlists, limits, charged: 0 }))
-    })?;
-    let (floors, places) =
-        (Floors::new(scanner, workers)?, (0..super::partition::TILE as u32).collect());
-    let join = Join { sifter, budget, tiles, floors, places };
-
-    // Tiles that are close in number are close in space, so they come first and tighten the limits.
-    workers.begin("neighbours", count * (count + 1) / 2);
-    let mut gaps = 0..1;
-    while gaps.start < count && !budget.is_exceeded() {
-        let task = |own| Task { own, others: own + gaps.start..count.min(own + gaps.end) };
-        executor.run((0..count - gaps.start).map(task).collect(), &join, workers)?;
-        gaps = gaps.end..gaps.end + (3 * gaps.end).min(LONGEST_TASK);
-    }
+    let count = scanner.scan.tiling.count();
+    let groups = Floors::groups_of(0..count, Floors::most_groups(scanner.points.columns()));
+    let join = Join::new(scanner, density, budget, groups.collect(), workers)?;
+    join.run_all(workers)?;
     if budget.is_exceeded() {
         return Ok(None);
     }
 
-    let Join { tiles, floors, .. } = join;
-    let mut shortlists =
-        tiles.into_iter().flat_map(|tile| std::mem::take(&mut lock(&tile).shortlists));
-    let mut core_keys = vec![0.0; len];
-    let tasks = spans(len, RUN).zip(core_keys.chunks_mut(RUN)).map(|(points, cores)| {
-        (shortlists.by_ref().take(points.len()).collect::<Vec<_>>(), points, cores)
-    });
-    workers.begin("core distances", len);
-    let runs = workers.map_with(tasks, Pool::default, |pool, (shortlists, points, cores)| {
-        let mut run = Run::new(points.len());
-        for ((mut shortlist, point), core) in shortlists.into_iter().zip(points).zip(cores) {
-            shortlist.thin_by_bounds(&sifter);
-            shortlist.settle(
-                Origin::Row(scan.tiling.rows[point]),
-                Some(point as u32),
-                true,
-                &sifter,
-                pool,
-            )?;
+    workers.begin("core distances", join.limits.len());
+    let (runs, floors) =
+        join.settle(workers, |point, pool, (run, cores): &mut (Lists, Vec<f64>)| {
             let members = pool.members(density).map(|member| member.point);
-            run.push(pool.len(), members.filter(|&member| member as usize != point))?;
-            *core = pool.core;
-            if point % 16 == 15 {
-                workers.advance(16)?;
-            }
-        }
+            run.0.push(pool.len(), members.filter(|&member| member != point))?;
+            budget.spend(run.0.list(cores.len()).len());
+            cores.push(pool.core);
+            Ok(())
+        })?;
+    memory::expect(scanner.scan.tiling.rows.len(), size_of::<f64>())?;
+    let core_keys = runs.iter().flat_map(|(_, cores)| cores).copied().collect();
+    let shrunk = |(Lists(mut run), _): (Lists, _)| {
         run.items.shrink_to_fit();
-        budget.spend(run.items.len());
-        Ok(run)
-    })?;
+        run
+    };
+    let runs = runs.into_iter().map(shrunk).collect();
     Ok((!budget.is_exceeded()).then_some(Neighbourhoods { core_keys, runs, floors }))
 }
 
-impl Join<'_> {
-    fn scan(&self) -> &Scan {
+impl Candidate {
+    /// The same pair, for its other point.
+    #[inline(always)]
+    pub fn mirrored(self) -> Self {
+        Self { point: self.other, other: self.point, ..self }
+    }
+}
+
+impl Hit {
+    /// The hit as a candidate for its row, in a batch of the points from `first` on.
+    #[inline(always)]
+    pub(super) fn for_row(&self, first: u32) -> Candidate {
+        Candidate { point: first + self.row, other: self.point, low: self.low, high: self.high }
+    }
+}
+
+struct Lists(Run<u32>);
+
+impl Default for Lists {
+    fn default() -> Self {
+        Self(Run::new(RUN))
+    }
+}
+
+impl<'a> Join<'a> {
+    /// `groups` are those of the floors.
+    pub fn new(
+        scanner: &'a Scanner,
+        density: &'a Density,
+        budget: &'a Budget,
+        groups: Vec<Range<usize>>,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let (scan, sifter) = (scanner.scan, scanner.sifter(density, true));
+        let (len, limit) = (scan.tiling.rows.len(), scan.above(density.max_key).to_bits());
+        memory::expect(len, 80 + size_of::<Entry>() * sifter.room.min(scan.most_room))?;
+        Ok(Self {
+            sifter,
+            budget,
+            shortlists: workers.map(0..scan.tiling.count(), |tile| {
+                let points = scan.tiling.points(tile);
+                Ok(Mutex::new(points.map(|point| Shortlist::new(Some(point), &sifter)).collect()))
+            })?,
+            limits: workers.tabulate(len, |_| AtomicU32::new(limit))?,
+            floors: Floors::new(len, groups, workers)?,
+        })
+    }
+
+    pub fn scan(&self) -> &'a Scan {
         self.sifter.scanner.scan
     }
 
-    pub fn points_of(&self, tile: usize) -> impl Iterator<Item = u32> + use<> {
-        self.scan().tiling.span(tile).map(|point| point as u32)
+    /// No pair whose lower bound is above this matters to the point.
+    #[inline(always)]
+    pub fn limit(&self, point: u32) -> f32 {
+        f32::from_bits(self.limits[point as usize].load(Relaxed))
     }
 
-    /// Sets the current limits of two tiles' points. Returns whether their job is needed.
-    pub fn limits(&self, pair: [usize; 2], limits: &mut [Vec<f32>; 2]) -> bool {
-        let (scan, mut is_needed) = (self.scan(), false);
-        let floor = scan
-            .frames()
-            .map_or(0.0, |frames| frames.floor_between(pair, self.sifter.scanner.arch));
-        for (tile, limits) in pair.into_iter().zip(limits) {
-            limits.clone_from(&lock(&self.tiles[tile]).limits);
-            is_needed |= limits.iter().any(|&limit| floor <= limit);
+    pub fn lower_limit(&self, point: u32, limit: f32) {
+        self.limits[point as usize].fetch_min(limit.to_bits(), Relaxed);
+    }
+
+    pub fn read_limits(&self, points: Range<u32>, limits: &mut Vec<f32>) {
+        limits.clear();
+        let own = &self.limits[points.start as usize..points.end as usize];
+        limits.extend(own.iter().map(|limit| f32::from_bits(limit.load(Relaxed))));
+    }
+
+    /// Runs every job of the self-join.
+    pub fn run_all(&self, workers: &Workers) -> Result<()> {
+        let count = self.scan().tiling.count();
+        if let Some(probes) = &self.scan().probes {
+            workers.begin("neighbours", 16 * self.limits.len());
+            return probes.search(0..count, 0..count, self, workers);
         }
-        if !is_needed {
-            for [tile, other] in [pair, [pair[1], pair[0]]] {
-                let _alone = lock(&self.tiles[tile]);
-                self.floors.lower(other, scan.tiling.span(tile), std::iter::repeat(floor));
-            }
+        workers.begin("neighbours", count * (count + 1) / 2);
+        match workers.accelerator.zip(self.scan().frames()) {
+            Some((device, frames)) => super::accelerated::run_all(self, device, frames, workers),
+            None => self.run_gaps(count, workers),
         }
-        is_needed && !self.budget.is_exceeded()
     }
 
-    /// Runs the job of two tiles. The batch holds the points of the first.
-    pub fn run(
-        &self,
-        [own, other]: [usize; 2],
-        limits: &[Vec<f32>; 2],
-        batch: &mut Batch,
-        found: &mut Found,
-    ) -> Result<()> {
-        let column_limits = if own == other { &[] } else { &limits[1][..] };
-        let job = Job {
-            rows: &self.places[..batch.len()],
-            row_limits: &limits[0],
-            tile: other,
-            column_limits,
-            between: None,
-        };
-        job.run(self.sifter.scanner, batch, found)
-    }
-
-    /// Gives the points of both tiles what their job has found.
-    pub fn collect(&self, [own, other]: [usize; 2], found: &Found, pool: &mut Pool) -> Result<()> {
-        let start = self.scan().tiling.span(own).start as u32;
-        let pairs = found.hits.iter().map(|hit| ([start + hit.row, hit.point], hit.low, hit.high));
-        self.absorb([own, other], pairs.clone(), &found.row_floors, pool)?;
-        if own != other {
-            let mirrored = pairs.map(|([a, b], low, high)| ([b, a], low, high));
-            self.absorb([other, own], mirrored, &found.column_floors, pool)?;
+    /// Runs the jobs of all tiles whose numbers differ by less than `end`. Tiles that are close in
+    /// number are close in space, so they come first and tighten the limits.
+    pub fn run_gaps(&self, end: usize, workers: &Workers) -> Result<()> {
+        let (count, mut gaps) = (self.scan().tiling.count(), 0..1);
+        while !gaps.is_empty() && !self.budget.is_exceeded() {
+            let task = |own| Task { own, others: own + gaps.start..count.min(own + gaps.end) };
+            self.run((0..count - gaps.start).map(task), workers)?;
+            gaps = gaps.end..end.min(gaps.end + (3 * gaps.end).min(LONGEST_TASK));
         }
         Ok(())
     }
 
-    /// Each pair is a point of the first tile and a candidate, with the bounds on their key.
-    fn absorb(
-        &self,
-        [own, other]: [usize; 2],
-        pairs: impl Iterator<Item = ([u32; 2], f32, f32)>,
-        floors: &[f32],
-        pool: &mut Pool,
-    ) -> Result<()> {
-        let (scan, tile) = (self.scan(), &mut *lock(&self.tiles[own]));
-        let span = scan.tiling.span(own);
-        self.floors.lower(other, span.clone(), floors.iter().copied());
-        let mut has_long_lists = false;
-        for ([point, candidate], low, high) in pairs {
-            let place = point as usize - span.start;
-            if low <= tile.limits[place]
-                && point != candidate
-                && tile.shortlists[place].push(Entry::new(low, high, candidate))
-            {
-                let (shortlist, origin) =
-                    (&mut tile.shortlists[place], Origin::Row(scan.tiling.rows[point as usize]));
-                tile.limits[place] = shortlist.thin(origin, Some(point), &self.sifter, pool)?;
-                has_long_lists |= shortlist.len() > scan.most_room;
+    /// Runs these jobs on all threads, with the latest limits.
+    pub fn run(&self, tasks: impl Iterator<Item = Task> + Send, workers: &Workers) -> Result<()> {
+        let work = |scratch: &mut Scratch, task| self.run_task(task, scratch, workers);
+        workers.map_with(tasks, Scratch::default, work).map(drop)
+    }
+
+    pub fn run_task(&self, task: Task, scratch: &mut Scratch, workers: &Workers) -> Result<()> {
+        let places: [u32; TILE] = std::array::from_fn(|place| place as u32);
+        scratch.batch.set_points(self.scan().tiling.points(task.own));
+        for other in task.others {
+            self.run_job([task.own, other], &places[..scratch.batch.len()], scratch)?;
+            workers.advance(1)?;
+        }
+        Ok(())
+    }
+
+    /// The batch holds the points of the first tile.
+    fn run_job(&self, [own, other]: [usize; 2], rows: &[u32], scratch: &mut Scratch) -> Result<()> {
+        let Scratch { batch, found, pool, row_limits, column_limits } = scratch;
+        let (scanner, tiling) = (self.sifter.scanner, &self.scan().tiling);
+        self.read_limits(tiling.points(own), row_limits);
+        self.read_limits(if own == other { 0..0 } else { tiling.points(other) }, column_limits);
+        let floor = self.scan().frames().map(|all| all.floor_between([own, other], scanner.arch));
+        let is_beyond = |floor: &f32| row_limits.iter().chain(&*column_limits).all(|at| floor > at);
+        if let Some(floor) = floor.filter(is_beyond) {
+            self.lower_floors(own, self.floors.group_of(other), std::iter::repeat(floor));
+            self.lower_floors(other, self.floors.group_of(own), std::iter::repeat(floor));
+            return Ok(());
+        }
+        if self.budget.is_exceeded() {
+            return Ok(());
+        }
+        Job { rows, row_limits, tile: other, column_limits, between: None }
+            .run(scanner, batch, found)?;
+        self.lower_floors(own, self.floors.group_of(other), found.row_floors.iter().copied());
+        self.lower_floors(other, self.floors.group_of(own), found.column_floors.iter().copied());
+        let start = tiling.points(own).start;
+        let hits = found.hits.iter().map(|hit| hit.for_row(start));
+        self.hear(hits.clone(), pool)?;
+        if own == other { Ok(()) } else { self.hear(hits.map(Candidate::mirrored), pool) }
+    }
+
+    /// Takes down the floors of a tile's points towards one group.
+    pub fn lower_floors(&self, tile: usize, group: usize, floors: impl Iterator<Item = f32>) {
+        let _alone = lock(&self.shortlists[tile]);
+        self.floors.lower(group, self.scan().tiling.points(tile).zip(floors));
+    }
+
+    /// Adds candidates to their points' shortlists. No pair may ever come twice, and those for the
+    /// points of one tile should come together.
+    #[inline(always)]
+    pub fn hear(&self, candidates: impl Iterator<Item = Candidate>, pool: &mut Pool) -> Result<()> {
+        let (tiling, mut points, mut held) = (&self.scan().tiling, 0..0, None);
+        for Candidate { point, other, low, high } in candidates {
+            if low > self.limit(point) || point == other {
+                continue;
+            }
+            if !points.contains(&point) {
+                let tile = tiling.tile_of(point as usize);
+                (points, held) = (tiling.points(tile), None);
+                held.get_or_insert_with(|| lock(&self.shortlists[tile]));
+            }
+            let shortlists = held.as_mut().expect("the point's tile is locked");
+            let shortlist = &mut shortlists[(point - points.start) as usize];
+            if shortlist.push(Entry::new(low, high, other)) {
+                self.thin(point, shortlist, pool)?;
             }
         }
-        if has_long_lists || self.sifter.room > scan.most_room {
+        Ok(())
+    }
+
+    fn thin(&self, point: u32, shortlist: &mut Shortlist, pool: &mut Pool) -> Result<()> {
+        let scan = self.scan();
+        let origin = Origin::Row(scan.tiling.rows[point as usize]);
+        self.lower_limit(point, shortlist.thin(origin, Some(point), &self.sifter, pool)?);
+        let grown = shortlist.take_growth(scan.most_room);
+        if grown > 0 {
+            memory::expect(grown, 4 * size_of::<Entry>())?;
             // A shortlist holds up to twice what it will keep, and the lists are charged again.
-            let held: usize =
-                tile.shortlists.iter().map(|list| list.len().saturating_sub(scan.most_room)).sum();
-            memory::expect(held, 4 * size_of::<Entry>())?;
-            self.budget.spend(held.saturating_sub(tile.charged) / 3);
-            tile.charged = tile.charged.max(held);
+            self.budget.spend(grown / 3);
         }
         Ok(())
+    }
+
+    /// Settles each point's candidates, and shows them to `take`, with what that has made of the
+    /// earlier points of their [`RUN`]. Returns what it makes of each run, and the floors.
+    pub fn settle<T: Default + Send>(
+        self,
+        workers: &Workers,
+        take: impl Fn(u32, &mut Pool, &mut T) -> Result<()> + Sync,
+    ) -> Result<(Vec<T>, Floors)> {
+        let (sifter, rows) = (&self.sifter, &self.scan().tiling.rows);
+        let mut all = self.shortlists.iter().flat_map(|tile| std::mem::take(&mut *lock(tile)));
+        let tasks = spans(rows.len(), RUN)
+            .map(|points| (all.by_ref().take(points.len()).collect::<Vec<_>>(), points));
+        let runs = workers.map_with(tasks, Pool::default, |pool, (shortlists, points)| {
+            let mut made = T::default();
+            for (mut shortlist, point) in shortlists.into_iter().zip(points) {
+                let own = Some(point as u32);
+                shortlist.thin_by_bounds(sifter);
+                shortlist.settle(Origin::Row(rows[point]), own, true, sifter, pool)?;
+                take(point as u32, pool, &mut made)?;
+                if point % 16 == 15 {
+                    workers.advance(16)?;
+                }
+            }
+            Ok(made)
+        })?;
+        drop(all);
+        Ok((runs, self.floors))
     }
 }

@@ -2,14 +2,17 @@
 //!
 //! A searcher looks only at groups of tiles whose floor is within its bound. The groups of least
 //! floor come first, and tighten the bound. Floors start as the self-join left them, and rise with
-//! each look, so that later rounds seldom repeat one.
+//! each look, so that later rounds seldom repeat one. An approximate scan looks only at the pairs
+//! that its [probes](super::probes) allow.
 
 use super::Scanner;
-use super::job::{Batch, Between, Found, Hit, Job};
+use super::batch::Batch;
+use super::job::{Between, Found, Hit, Job};
+use super::probes::SCOUT;
 use crate::Result;
 use crate::index::{Components, Edge, Findings};
 use crate::input::NONE;
-use crate::runtime::{Workers, spans};
+use crate::runtime::Workers;
 
 /// The most searchers in one task. The more there are, the more of them share a look at a tile.
 const MOST_SEARCHERS: usize = 1024;
@@ -70,14 +73,16 @@ impl Round<'_> {
         let limit = |row: u32| scan.above(components.bound(searchers[row as usize]));
         // Bounds only fall, so a limit that is out of date is brought up to date only if it matters.
         let mut row_limits: Vec<f32> = (0..searchers.len() as u32).map(limit).collect();
-        let mut groups: Vec<_> =
-            spans(scan.tiling.count(), floors.group_size).enumerate().collect();
+        let mut groups: Vec<_> = floors.groups.iter().cloned().enumerate().collect();
         groups.sort_by_cached_key(|&(group, _)| {
             searchers.iter().map(|&point| floors.get(group, point).to_bits()).min()
         });
 
         let (mut findings, mut least) = (Findings::default(), vec![f32::INFINITY; searchers.len()]);
         let (mut lookers, mut rows) = (Vec::new(), Vec::new());
+        let points = searchers.iter().copied();
+        let homes =
+            scan.probes.as_ref().map(|probes| (probes, probes.homes_of(points, &scan.tiling)));
         for (group, tiles) in groups {
             lookers.clear();
             for (row, &point) in (0..).zip(searchers) {
@@ -97,6 +102,12 @@ impl Round<'_> {
                 };
                 rows.clear();
                 rows.extend(lookers.iter().filter(|&&row| !is_inside(row)));
+                if let Some((probes, homes)) = &homes {
+                    rows.retain(|&row| {
+                        homes[row as usize] == SCOUT
+                            || probes.reaches(searchers[row as usize], probes.home(tile))
+                    });
+                }
                 if rows.is_empty() || components.budget.is_exceeded() {
                     continue;
                 }
@@ -114,9 +125,12 @@ impl Round<'_> {
                     between: Some(between),
                 }
                 .run(scanner, batch, found)?;
-                for (&row, &floor) in rows.iter().zip(&found.row_floors) {
-                    let point = searchers[row as usize];
-                    floors.set(group, point, floors.get(group, point).min(floor));
+                let points = rows.iter().map(|&row| searchers[row as usize]);
+                floors.lower(group, points.zip(found.row_floors.iter().copied()));
+                if let Some((probes, homes)) =
+                    homes.as_ref().filter(|(all, _)| all.home(tile) != SCOUT)
+                {
+                    found.hits.retain(|hit| probes.reaches(hit.point, homes[hit.row as usize]));
                 }
                 self.verify(&mut found.hits, batch, &mut row_limits, &mut findings)?;
                 self.workers.advance(0)?;

@@ -5,21 +5,31 @@
 //! the pairs that the bounds cannot rule out, and only those get their exact key. The self-[`join`],
 //! the search for the [`lightest`] edges and each [`query`] are made of such jobs.
 //!
-//! Time is quadratic and memory is linear.
+//! Time is quadratic and memory is linear. An approximate scan runs only the jobs that its [`probes`]
+//! ask for.
 
+mod accelerated;
+mod batch;
+mod cells;
 mod cheapest;
 mod codes;
+mod cross;
 mod exact;
+mod floors;
 mod frames;
 mod job;
 mod join;
 mod lightest;
 mod partition;
+mod probes;
 mod products;
 mod query;
 mod shortlist;
 #[cfg(test)]
 mod tests;
+
+use rand::{Rng, SeedableRng};
+use rand_pcg::Pcg64Mcg;
 
 use super::{Budget, Components, Density, Findings, Index, Neighbourhoods};
 use crate::Result;
@@ -31,10 +41,13 @@ use exact::Exact;
 use frames::Frames;
 use shortlist::Sifter;
 
+pub(crate) use batch::Batch;
+pub(crate) use cells::Cells;
+pub(crate) use cross::{Candidates, Part};
+pub(crate) use floors::Floors;
 pub(crate) use frames::Squares;
-pub(crate) use job::Batch;
-pub(crate) use join::Floors;
 pub(crate) use partition::Tiling;
+pub(crate) use probes::{Lodging, Probes, SCOUT};
 pub(crate) use products::Width;
 pub(crate) use shortlist::Entry;
 
@@ -51,9 +64,11 @@ enum Filter {
 #[derive(Debug)]
 pub(crate) struct Scan {
     pub tiling: Tiling,
+    /// If there are any, the neighbourhoods and the spanning tree of the points are approximate.
+    pub probes: Option<Probes>,
     filter: Filter,
     /// The key that a bound of one stands for.
-    unit: f64,
+    pub unit: f64,
     /// The candidates that a point is expected to have beyond its neighbours, and the room that a
     /// shortlist may take without counting towards the budget.
     extra_candidates: usize,
@@ -96,6 +111,7 @@ impl Scan {
         // Shortlists then take at most 0.4 of the memory of wide rows in single precision.
         Ok(Self {
             tiling,
+            probes: None,
             filter,
             unit,
             extra_candidates: 0,
@@ -113,7 +129,7 @@ impl Scan {
         affordable: usize,
         workers: &Workers,
     ) -> Result<Self> {
-        if !matches!(&self.filter, Filter::Codes(codes) if codes.coder.width == Width::Byte) {
+        if !matches!(&self.filter, Filter::Codes(codes) if codes.coder(0).width == Width::Byte) {
             return Ok(self);
         }
         let candidates = Scanner { scan: &self, points, formula, arch: workers.arch }
@@ -128,6 +144,31 @@ impl Scan {
             filter => filter,
         };
         Ok(self)
+    }
+
+    /// The scan of these points and then the other's. `points` holds the rows of both, and those of
+    /// the other start at `offset`.
+    pub fn joined(
+        &self,
+        other: &Self,
+        offset: u32,
+        formula: &Formula,
+        points: Points,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let tiling = self.tiling.joined(&other.tiling, offset);
+        let filter = match (&self.filter, &other.filter) {
+            (Filter::Codes(own), Filter::Codes(other)) => Filter::Codes(own.joined(other)),
+            _ => Filter::Exact(Exact::new(formula, points, &tiling, workers)?),
+        };
+        let probes = self.probes.as_ref().zip(other.probes.as_ref());
+        let probes = probes.map(|(own, other)| own.joined(other));
+        let extra_candidates = self.extra_candidates.max(other.extra_candidates);
+        Ok(Self { tiling, probes, filter, extra_candidates, ..*self })
+    }
+
+    pub fn squares(&self) -> Option<&Squares> {
+        self.frames().map(|frames| &frames.squares)
     }
 
     fn frames(&self) -> Option<&Frames> {
@@ -202,7 +243,7 @@ impl Index for Scanner<'_> {
         budget: &Budget,
         workers: &Workers,
     ) -> Result<Option<Neighbourhoods>> {
-        join::self_join(self, density, budget, &join::Threads, workers)
+        join::self_join(self, density, budget, workers)
     }
 
     fn lightest_edges(
@@ -215,16 +256,16 @@ impl Index for Scanner<'_> {
     }
 }
 
-/// The sum of a power of two of numbers, by halves, which vectorises.
-#[inline(always)]
-fn sum_of_lanes<T: Copy + std::ops::AddAssign, const N: usize>(mut sums: [T; N]) -> T {
-    let mut half = N / 2;
-    while half > 0 {
-        for lane in 0..half {
-            let other = sums[lane + half];
-            sums[lane] += other;
-        }
-        half /= 2;
-    }
-    sums[0]
+/// A number that looks random, and is the same everywhere.
+fn scramble(number: u64) -> u64 {
+    Pcg64Mcg::seed_from_u64(number).next_u64()
+}
+
+/// At most `count` of the numbers below `len`, in ascending order: one from each equal stretch.
+pub(crate) fn spread_sample(len: usize, count: usize) -> impl Iterator<Item = usize> {
+    let (len, count) = (len as u64, count.min(len) as u64);
+    (0..count).map(move |at| {
+        let (start, end) = (at * len / count, (at + 1) * len / count);
+        (start + scramble(count << 32 | at) % (end - start)) as usize
+    })
 }

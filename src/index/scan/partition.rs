@@ -6,16 +6,12 @@
 use std::ops::Range;
 
 use super::products::PANEL;
-use super::sum_of_lanes;
 use crate::Result;
-use crate::points::Points;
+use crate::points::{Estimate, Points};
 use crate::runtime::{Workers, memory, vectorised};
 
 /// The most points in a tile. Its codes then fit in a core's own cache, up to 1,536 columns.
 pub(super) const TILE: usize = 6 * PANEL;
-
-/// No cut leaves a part smaller than this.
-const SMALLEST: usize = 32;
 
 const SAMPLE: usize = 48;
 const REFINEMENTS: usize = 2;
@@ -26,7 +22,7 @@ const FREE_DEPTH: usize = 32;
 /// Points in one task of measuring their heights.
 const TASK: usize = 2048;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Tiling {
     /// The input row of each point.
     pub rows: Vec<u32>,
@@ -34,10 +30,11 @@ pub(crate) struct Tiling {
     starts: Vec<usize>,
 }
 
-/// A point's height is 0 on the plane, and -1 and 1 at the two means.
-struct Plane {
-    normal: Vec<f64>,
-    offset: f64,
+/// The plane halfway between two means. A point's height is 0 on it, and -1 and 1 at the means.
+struct Plane<'a> {
+    means: [Vec<f64>; 2],
+    /// A factor of one for each column.
+    ones: &'a [f64],
 }
 
 impl Tiling {
@@ -45,15 +42,38 @@ impl Tiling {
         Self { starts: (0..rows.len()).step_by(TILE).chain([rows.len()]).collect(), rows }
     }
 
+    /// `ends` are the places in `rows` at which a tile must end, the last one included.
+    pub fn cut_at(rows: Vec<u32>, ends: impl Iterator<Item = usize>) -> Self {
+        let (mut starts, mut start) = (Vec::new(), 0);
+        for end in ends {
+            // Parts of about one size serve better than a full tile and a small rest.
+            let size = (end - start).div_ceil((end - start).div_ceil(TILE).max(1));
+            starts.extend((start..end).step_by(size.max(1).next_multiple_of(PANEL)));
+            start = end;
+        }
+        starts.push(start);
+        Self { rows, starts }
+    }
+
     pub fn by_position(points: Points, rows: Vec<u32>, workers: &Workers) -> Result<Self> {
+        Self::in_parts_of(TILE, points, rows, workers)
+    }
+
+    /// [`Self::by_position`], with at most so many points in a tile, and at least a twelfth of that.
+    pub(super) fn in_parts_of(
+        most: usize,
+        points: Points,
+        rows: Vec<u32>,
+        workers: &Workers,
+    ) -> Result<Self> {
         workers.begin("indexing", rows.len());
         memory::expect(rows.len(), 16)?;
         let mut members: Vec<(f32, u32)> = rows.into_iter().map(|row| (0.0, row)).collect();
-        let mut starts = vec![members.len()];
+        let (mut starts, ones) = (vec![members.len()], &vec![1.0; points.columns()]);
         let mut level = vec![(0, &mut members[..])];
         for depth in 0.. {
             let (tiles, mut parts): (Vec<_>, Vec<_>) =
-                level.into_iter().partition(|(_, members)| members.len() <= TILE);
+                level.into_iter().partition(|(_, members)| members.len() <= most);
             starts.extend(tiles.iter().map(|&(start, _)| start));
             workers.advance(tiles.iter().map(|(_, members)| members.len()).sum())?;
             if parts.is_empty() {
@@ -66,18 +86,16 @@ impl Tiling {
                 Ok(vectorised(
                     workers.arch,
                     #[inline(always)]
-                    || Plane::through(sample),
+                    || Plane::through(sample, ones),
                 ))
             })?;
             let tasks = parts.iter_mut().zip(&planes);
             let tasks = tasks.flat_map(|((_, members), plane)| {
                 members.chunks_mut(TASK).map(move |members| (members, plane))
             });
-            workers.map_with(tasks, Vec::new, |buffer, (members, plane)| {
-                plane.measure(members, points, buffer, workers)
-            })?;
+            workers.map(tasks, |(members, plane)| plane.measure(members, points))?;
             let halves = workers.map(parts, |(start, members)| {
-                let middle = cut(members, depth >= FREE_DEPTH);
+                let middle = cut(members, most, depth >= FREE_DEPTH);
                 let (left, right) = members.split_at_mut(middle);
                 Ok([(start, left), (start + middle, right)])
             })?;
@@ -85,6 +103,20 @@ impl Tiling {
         }
         starts.sort_unstable();
         Ok(Self { rows: members.into_iter().map(|(_, row)| row).collect(), starts })
+    }
+
+    /// These tiles and then the other's, whose rows are counted from `offset`.
+    pub(super) fn joined(&self, other: &Self, offset: u32) -> Self {
+        let later = other.starts[1..].iter().map(|start| start + self.rows.len());
+        Self {
+            rows: self
+                .rows
+                .iter()
+                .copied()
+                .chain(other.rows.iter().map(|row| row + offset))
+                .collect(),
+            starts: self.starts.iter().copied().chain(later).collect(),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -96,19 +128,25 @@ impl Tiling {
         self.starts[tile]..self.starts[tile + 1]
     }
 
+    #[inline(always)]
+    pub fn points(&self, tile: usize) -> Range<u32> {
+        self.starts[tile] as u32..self.starts[tile + 1] as u32
+    }
+
     pub fn tile_of(&self, point: usize) -> usize {
         self.starts.partition_point(|&start| start <= point) - 1
     }
 }
 
 /// Orders the members by side, and returns how many lie on the first.
-fn cut(members: &mut [(f32, u32)], in_half: bool) -> usize {
+fn cut(members: &mut [(f32, u32)], most: usize, in_half: bool) -> usize {
     let (len, below) = (members.len(), members.iter().filter(|&&(height, _)| height < 0.0).count());
     let is_natural = !in_half && below > 0 && below < len;
-    let natural = if is_natural { below.clamp(SMALLEST, len - SMALLEST) } else { len / 2 };
+    let natural = if is_natural { below.clamp(most / 12, len - most / 12) } else { len / 2 };
     let by_height = |a: &(f32, u32), b: &(f32, u32)| a.0.total_cmp(&b.0);
     // Whole panels waste no lanes. But the cut is not moved for that into a cluster beyond a gap.
-    let aligned = ((natural + PANEL / 2) / PANEL).clamp(1, (len - 1) / PANEL) * PANEL;
+    let panel = if most == TILE { PANEL } else { 1 };
+    let aligned = ((natural + panel / 2) / panel).clamp(1, (len - 1) / panel) * panel;
     if members.select_nth_unstable_by(aligned, by_height).1.0.abs() < 0.7 || !is_natural {
         return aligned;
     }
@@ -116,86 +154,55 @@ fn cut(members: &mut [(f32, u32)], in_half: bool) -> usize {
     natural
 }
 
-impl Plane {
+impl<'a> Plane<'a> {
     /// The plane between two means of a sample. They start at two rows that are far apart.
     #[inline(always)]
-    fn through(sample: &[f64]) -> Self {
-        let rows = sample.chunks_exact(sample.len() / SAMPLE);
-        let first = &sample[..sample.len() / SAMPLE];
-        let mut ends = [first.to_vec(), first.to_vec()];
+    fn through(sample: &[f64], ones: &'a [f64]) -> Self {
+        let (rows, first) = (sample.chunks_exact(ones.len()), &sample[..ones.len()]);
+        let mut plane = Self { means: [first.to_vec(), first.to_vec()], ones };
         for end in [1, 0] {
             let mut farthest = (0.0, first);
             for row in rows.clone() {
-                let key = sum_of_products(row, &ends[1 - end], |a, b| (a - b) * (a - b));
+                let key = plane.key(1 - end, row);
                 farthest = if key > farthest.0 { (key, row) } else { farthest };
             }
-            ends[end].copy_from_slice(farthest.1);
+            plane.means[end].copy_from_slice(farthest.1);
         }
-        let mut plane = Self::between(&ends);
         for _ in 0..REFINEMENTS {
-            let (mut sums, mut counts) = (ends.clone(), [1.0; 2]);
+            let (mut sums, mut counts) = (plane.means.clone(), [1.0; 2]);
             for row in rows.clone() {
-                let side = usize::from(plane.height(row) >= 0.0);
+                let side = usize::from(plane.key(0, row) >= plane.key(1, row));
                 sums[side].iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
                 counts[side] += 1.0;
             }
-            for ((end, sums), count) in ends.iter_mut().zip(sums).zip(counts) {
-                end.iter_mut().zip(sums).for_each(|(mean, sum)| *mean = sum / count);
+            for (sums, count) in sums.iter_mut().zip(counts) {
+                sums.iter_mut().for_each(|sum| *sum /= count);
             }
-            plane = Self::between(&ends);
+            plane.means = sums;
         }
         plane
     }
 
+    /// The squared distance of a row from one of the means.
     #[inline(always)]
-    fn between([from, to]: &[Vec<f64>; 2]) -> Self {
-        let scale = 2.0 / sum_of_products(from, to, |a, b| (a - b) * (a - b));
-        let normal: Vec<f64> = from.iter().zip(to).map(|(from, to)| (to - from) * scale).collect();
-        Self { offset: sum_of_products(from, &normal, |a, b| a * b) + 1.0, normal }
-    }
-
-    #[inline(always)]
-    fn height(&self, row: &[f64]) -> f64 {
-        sum_of_products(row, &self.normal, |a, b| a * b) - self.offset
+    fn key(&self, end: usize, row: &[f64]) -> f64 {
+        Estimate { from: &self.means[end], factors: self.ones, divisors: &[] }.of(0, row)
     }
 
     /// Sets the height of each member.
-    fn measure(
-        &self,
-        members: &mut [(f32, u32)],
-        points: Points,
-        buffer: &mut Vec<f64>,
-        workers: &Workers,
-    ) -> Result<()> {
+    fn measure(&self, members: &mut [(f32, u32)], points: Points) -> Result<()> {
+        let (scale, mut keys) = (self.key(0, &self.means[1]).recip(), [[0.0; 16]; 2]);
         for members in members.chunks_mut(16) {
             let rows: [u32; 16] = std::array::from_fn(|at| members[at.min(members.len() - 1)].1);
-            let rows = points.read(&rows[..members.len()], buffer)?;
-            vectorised(
-                workers.arch,
-                #[inline(always)]
-                || {
-                    for (member, row) in
-                        members.iter_mut().zip(rows.chunks_exact(self.normal.len()))
-                    {
-                        member.0 = self.height(row) as f32;
-                    }
-                },
-            );
+            for (mean, keys) in self.means.iter().zip(&mut keys) {
+                points.estimate(mean, self.ones, &rows[..members.len()], keys)?;
+            }
+            for (at, member) in members.iter_mut().enumerate() {
+                // Equal means give no number, whose sign would differ between processors.
+                let height = (keys[0][at] - keys[1][at]) * scale;
+                member.0 = if height.is_nan() { 0.0 } else { height as f32 };
+            }
         }
         Ok(())
     }
-}
-
-/// A sum in whatever order vectorises, which is good enough to steer a cut.
-#[inline(always)]
-fn sum_of_products(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    const LANES: usize = 16;
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    for (a, b) in a.iter().zip(b) {
-        for lane in 0..LANES {
-            sums[lane] += term(a[lane], b[lane]);
-        }
-    }
-    sum_of_lanes(sums) + a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).sum::<f64>()
 }

@@ -4,7 +4,8 @@
 //! the tiles whose balls are beyond that.
 
 use super::Scanner;
-use super::job::{Batch, Found, Hit, Job};
+use super::batch::Batch;
+use super::job::{Found, Hit, Job};
 use super::shortlist::{Entry, Shortlist, Sifter};
 use crate::Result;
 use crate::index::Density;

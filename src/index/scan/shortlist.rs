@@ -4,7 +4,7 @@
 //! rows themselves. A shortlist is thinned by the candidates' bounds alone. Only if that leaves too
 //! many does it become a pool for a moment, and get exact keys.
 
-use super::{Scanner, UNBOUNDED};
+use super::{Scanner, Squares, UNBOUNDED};
 use crate::Result;
 use crate::index::Density;
 use crate::index::pool::{Candidate, Pool, select_core};
@@ -62,6 +62,8 @@ pub(super) struct Shortlist {
     entries: Vec<Entry>,
     /// The length at which to thin it again.
     full: usize,
+    /// The greatest such length that has been charged to a budget.
+    charged: usize,
 }
 
 impl Shortlist {
@@ -71,11 +73,14 @@ impl Shortlist {
         let mut entries = Vec::with_capacity(sifter.room.min(sifter.scanner.scan.most_room));
         entries.extend(own.map(|point| Entry::new(0.0, 0.0, point)));
         // The first thinning comes early, as there is no limit before it.
-        Self { entries, full: sifter.room.min(2 * sifter.density.typical_size + 8) }
+        Self { entries, full: sifter.room.min(2 * sifter.density.typical_size + 8), charged: 0 }
     }
 
-    pub fn len(&self) -> usize {
-        self.entries.len()
+    /// The candidates that it has gained room for since the last call, beyond the `free` ones.
+    pub fn take_growth(&mut self, free: usize) -> usize {
+        let before = self.charged.max(free);
+        self.charged = before.max(self.full);
+        self.charged - before
     }
 
     /// Returns whether it is time to [`Self::thin`].
@@ -129,7 +134,8 @@ impl Shortlist {
         limit
     }
 
-    /// Fills `pool` with the candidates, and [settles](Pool::settle) it.
+    /// Fills `pool` with the candidates, and [refines](Pool::refine) the most promising ones. If it
+    /// is to be settled `wholly`, the others follow. Estimates go first, as they cost less than keys.
     pub fn settle(
         &self,
         origin: Origin,
@@ -148,7 +154,42 @@ impl Shortlist {
                 point,
             ),
         }));
-        pool.settle(density, wholly, |points, keys| scanner.keys_from(origin, points, keys))
+        let (mut rows, mut keys) = (Vec::new(), Vec::new());
+        let squares = scanner.scan.squares();
+        scanner.points.with_origin(origin, |from| {
+            let mut refine = |squares: Option<&Squares>, only_promising, pool: &mut Pool| {
+                pool.refine(density, only_promising, |points, candidates| {
+                    rows.clear();
+                    rows.extend(
+                        points.iter().map(|&point| scanner.scan.tiling.rows[point as usize]),
+                    );
+                    keys.resize(points.len(), 0.0);
+                    match squares {
+                        Some(all) => {
+                            scanner.points.estimate(from, &all.factors, &rows, &mut keys)?
+                        }
+                        None => {
+                            let from = Origin::Coordinates(from);
+                            scanner.points.keys(scanner.formula, from, &rows, &mut keys)?;
+                        }
+                    }
+                    candidates.extend(points.iter().zip(&keys).map(|(&point, &key)| {
+                        match squares.map(|squares| squares.keys_around(key)) {
+                            Some([low, high]) => Candidate::between(low, high, point),
+                            None => Candidate::exact(key, point),
+                        }
+                    }));
+                    Ok(())
+                })
+            };
+            if !wholly || pool.len() > 2 * density.typical_size {
+                refine(squares, true, pool)?;
+            }
+            if wholly && squares.is_some() {
+                refine(squares, false, pool)?;
+            }
+            if wholly { refine(None, false, pool) } else { Ok(()) }
+        })
     }
 }
 

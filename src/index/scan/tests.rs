@@ -1,12 +1,15 @@
-//! Every filter must give `low <= exact <= high`, with every instruction set.
+//! Every filter must give `low <= exact <= high`, with every instruction set. An approximate fit must
+//! be the exact fit of the pairs that it looks at.
 
 use rand::prelude::*;
 use rand_distr::StandardNormal;
 
 use super::job::{Found, Job};
 use super::*;
+use crate::metric::kernel::Kernel;
 use crate::metric::prepare::Geometry;
-use crate::{Dense, Instructions, Metric, Runtime};
+use crate::metric::scale::round;
+use crate::{ClusterOrder, Data, Dense, Instructions, Metric, Optics, Runtime, SearchMethod};
 
 /// Makes a value from its row, its column and a standard normal number.
 type Kind = fn(usize, usize, f64) -> f64;
@@ -39,6 +42,14 @@ fn check_bounds(scanner: &Scanner, batch: &mut Batch, name: &str) -> Result<()> 
             let bounds = scan.key_below(hit.low)..=scan.key_above(hit.high);
             let is_own = batch.point(hit.row as usize) == Some(hit.point);
             assert!(is_own || bounds.contains(&key[0]), "{name}: {key:?} is not in {bounds:?}");
+            if let Some(squares) = scan.squares().filter(|_| !is_own) {
+                let (row, mut sum) = (scanner.rows_of(&[hit.point]), [0.0]);
+                scanner.points.with_origin(batch.origin(hit.row as usize, scanner), |from| {
+                    scanner.points.estimate(from, &squares.factors, &row, &mut sum)
+                })?;
+                let [low, high] = squares.keys_around(sum[0]);
+                assert!(low <= key[0] && key[0] <= high, "{name}: {key:?} is not in {low}..{high}");
+            }
             assert!(found.row_floors[hit.row as usize] <= hit.low, "{name}");
         }
     }
@@ -82,6 +93,94 @@ fn the_bounds_hold_the_exact_key() {
                     runtime.run(0, |workers| check_filters(rows, &metric, &name, workers)).unwrap();
                 }
             }
+        }
+    }
+}
+
+/// The distances between the rows, where those that the probes leave out are infinite.
+fn probed_distances(rows: Dense, points: &[u32], scan: &Scan, optics: &Optics) -> Vec<f64> {
+    let (probes, len) = (scan.probes.as_ref().expect("the fit is approximate"), rows.rows());
+    let homes: Vec<u16> =
+        points.iter().map(|&point| probes.home(scan.tiling.tile_of(point as usize))).collect();
+    let has_scout = |a: usize, b: usize| homes[a] == SCOUT || homes[b] == SCOUT;
+    let reaches = |a: usize, b: usize| has_scout(a, b) || probes.reaches(points[a], homes[b]);
+    let pairs = || (0..len).flat_map(|a| (0..len).map(move |b| (a, b)));
+    let distance = |(a, b)| match reaches(a, b) || reaches(b, a) {
+        true => Kernel::Squares.between(rows.row(a), rows.row(b)).sqrt(),
+        false => f64::INFINITY,
+    };
+    let mut distances: Vec<f64> = pairs().map(distance).collect();
+    let exact = Optics { recall: 1.0, max_eps: f64::INFINITY, ..*optics };
+    let cores =
+        exact.fit(Data::Matrix(Dense::new(&distances, len).unwrap())).unwrap().core_distances;
+    for (distance, (a, b)) in distances.iter_mut().zip(pairs()) {
+        if round(*distance) > cores[a].max(cores[b]) && !(reaches(a, b) && reaches(b, a)) {
+            *distance = f64::INFINITY;
+        }
+    }
+    distances
+}
+
+/// The sum over the rows of the share of their true neighbours at finite `distances`, and the rows.
+fn true_neighbours_found(rows: Dense, distances: &[f64], optics: &Optics) -> (f64, f64) {
+    let exact = Optics { recall: 1.0, max_eps: f64::INFINITY, ..*optics }.fit(rows).unwrap();
+    let share = |(row, distances): (usize, &[f64])| {
+        let distance =
+            |other| round(Kernel::Squares.between(rows.row(row), rows.row(other)).sqrt());
+        let is_near =
+            |&other: &usize| (1e-300..=exact.core_distances[row]).contains(&distance(other));
+        let near: Vec<usize> = (0..rows.rows()).filter(is_near).collect();
+        let found = near.iter().filter(|&&other| distances[other].is_finite()).count();
+        (!near.is_empty()).then(|| found as f64 / near.len() as f64)
+    };
+    let shares: Vec<f64> = distances.chunks(rows.rows()).enumerate().filter_map(share).collect();
+    (shares.iter().sum(), shares.len() as f64)
+}
+
+#[test]
+fn an_approximate_fit_is_the_exact_fit_of_its_pairs() {
+    let (mut rng, len, columns) = (StdRng::seed_from_u64(0), 3200, 18);
+    let weights: Vec<f64> = (0..len).map(|row| [1.0, 0.0, 2.5, 1.0][row % 4]).collect();
+    // Each case is the rounding of the values, the gap between the groups, and the parameters.
+    for (step, gap, min_samples, max_eps, sample_weight) in [
+        (1e-9, 0.5, 6, f64::INFINITY, None),
+        (0.5, 0.0, 2, f64::INFINITY, None),
+        (0.5, 1000.0, 9, f64::INFINITY, Some(&weights[..])),
+        (1e-9, 0.0, 5, 1.7, None),
+    ] {
+        let value = |at: usize| {
+            let noise: f64 = rng.sample(StandardNormal);
+            let centre = gap * ((at / columns % 7 * (at % columns)) as f64).cos();
+            ((centre + 3.0 * noise / (1 + at % columns) as f64) / step).round() * step
+        };
+        let mut values: Vec<f64> = (0..len * columns).map(value).collect();
+        values.copy_within(..100 * columns, 100 * columns);
+        let rows = Dense::new(&values, columns).unwrap();
+        let (search, recall) = (SearchMethod::Scan, 0.8);
+        let optics = Optics { max_eps, sample_weight, recall, search, ..Optics::new(min_samples) };
+        let (order, space) = optics
+            .keeping_space(rows.into(), true, &mut |space, workers| {
+                optics.order(space, min_samples, workers)
+            })
+            .unwrap();
+        assert!((0.8..1.0).contains(&order.recall));
+        let distances =
+            probed_distances(rows, &space.groups.points, space.scan().unwrap(), &optics);
+        let twin = optics.fit(Data::Matrix(Dense::new(&distances, len).unwrap())).unwrap();
+        let (found, all) = true_neighbours_found(rows, &distances, &optics);
+        assert!(
+            (found / all - order.recall).abs() < 0.02,
+            "{found} of {all}, not {}",
+            order.recall
+        );
+        let first_copies = order.first_copies.clone();
+        assert!(
+            order == ClusterOrder { recall: order.recall, first_copies, ..twin },
+            "{step} {gap}"
+        );
+        for (threads, instructions) in [(1, Instructions::Scalar), (5, Instructions::Avx2)] {
+            let runtime = Runtime { threads: Some(threads), instructions, ..Runtime::default() };
+            assert!(order == Optics { runtime, ..optics }.fit(rows).unwrap(), "{step} {gap}");
         }
     }
 }

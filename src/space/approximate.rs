@@ -1,0 +1,166 @@
+//! The planner's approximate route, for rows here and for rows on other machines.
+//!
+//! Both find the same cells, measure the same [recall](super::recall), and so give the same result.
+
+use super::plan::SAMPLED_COLUMNS;
+use super::recall::{self, Depth, Evidence, Truth};
+use super::{Costs, Plan, Reading, SearchMethod, Space, Structure};
+use crate::index::scan::{Batch, Cells, Lodging, Probes, SCOUT, Scan, Scanner, Squares};
+use crate::index::{Density, Index, Masses};
+use crate::metric::Formula;
+use crate::metric::prepare::Geometry;
+use crate::points::{Duplicates, Points};
+use crate::runtime::Workers;
+use crate::spread::{Formed, Layout, Spread, SpreadSearch};
+use crate::{Metric, Result};
+
+/// Cells for the distinct rows, before it is known whether probing them pays.
+struct Draft {
+    cells: Cells,
+    /// In ascending order, with the cell of each.
+    rows: Vec<u32>,
+    homes: Vec<u16>,
+}
+
+impl Plan<'_> {
+    /// Whether an approximate route may pay for so many points and columns.
+    fn may_approximate(&self, len: usize, columns: usize) -> bool {
+        let is_large = match self.method {
+            SearchMethod::Auto => len >= recall::LEAST_POINTS,
+            SearchMethod::Scan => len >= 3,
+            SearchMethod::Tree => false,
+        };
+        self.recall < 1.0 && is_large && columns > SAMPLED_COLUMNS
+    }
+
+    /// The recall is that of whole neighbourhoods, whatever `max_eps` is.
+    fn density<'a>(&self, masses: &'a Masses, geometry: &Geometry) -> Density<'a> {
+        Density::new(self.min_samples, f64::INFINITY, masses, geometry.scale)
+    }
+
+    /// `homes` gives the nearest cell of each of the distinct rows.
+    fn draft(
+        &self,
+        points: Points,
+        geometry: &Geometry,
+        duplicates: &Duplicates,
+        homes: impl FnOnce(&Cells, &[u32]) -> Result<Vec<u16>>,
+    ) -> Result<Option<Draft>> {
+        let rows = duplicates.distinct_rows()?;
+        if !self.may_approximate(rows.len(), points.columns()) {
+            return Ok(None);
+        }
+        let scouts =
+            recall::scouts(&self.density(&duplicates.masses(&rows, self.masses)?, geometry));
+        let Some((scouts, squares)) = scouts.zip(Squares::of(geometry)) else { return Ok(None) };
+        let cells = Cells::find(points, &rows, &squares, self.workers)?;
+        let mut homes = homes(&cells, &rows)?;
+        scouts.into_iter().for_each(|at| homes[at] = SCOUT);
+        Ok(Some(Draft { cells, rows, homes }))
+    }
+
+    /// The depth for the recall, if that is cheaper than the exact fit. `truths` searches some points
+    /// of an index exactly, and `first_rows` are the rows of all its points.
+    fn depth(
+        &self,
+        Draft { cells, rows, homes }: &Draft,
+        points: Points,
+        first_rows: &[u32],
+        density: &Density,
+        truths: impl FnOnce(&[u32]) -> Result<Vec<Truth>>,
+    ) -> Result<Option<Depth>> {
+        let sample = recall::sample(rows, self.recall);
+        let is_sampled = |&point: &u32| sample.binary_search(&first_rows[point as usize]).is_ok();
+        let mut truths = truths(&(0..rows.len() as u32).filter(is_sampled).collect::<Vec<_>>())?;
+        truths.sort_unstable_by_key(|truth| truth.row);
+        let (truths, typical_size) = (&truths[..], density.typical_size);
+        Evidence { cells, rows, homes, truths, typical_size }.depth(
+            self.recall,
+            points,
+            self.workers,
+        )
+    }
+
+    /// A scan that probes cells, if the recall allows one that is cheaper than the exact fit.
+    pub(super) fn approximate(&self, given: Points, metric: &Metric) -> Result<Option<Space>> {
+        let workers = self.workers;
+        if !self.may_approximate(given.rows(), given.columns()) {
+            return Ok(None);
+        }
+        let reading = Reading::new(metric.clone(), given, self.may_pack, workers)?;
+        let (points, formula) = (reading.form.of(given), &reading.formula);
+        let Formula::Numbers(geometry) = formula else { return Ok(None) };
+        let duplicates = Duplicates::of_dense(points, formula, workers)?;
+        let homes = |cells: &Cells, rows: &[u32]| cells.nearest(points, rows, 1, workers);
+        let Some(draft) = self.draft(points, geometry, &duplicates, homes)? else {
+            return Ok(None);
+        };
+
+        let Lodging { tiling, homes } = Lodging::new(&draft.rows, &draft.homes)?;
+        let (masses, costs) = (duplicates.masses(&tiling.rows, self.masses)?, Costs::of(geometry));
+        let density = self.density(&masses, geometry);
+        let affordable = costs.affordable_verifications(draft.rows.len() / 8);
+        let mut scan = Scan::new(formula, points, tiling, costs.width(), workers)?
+            .tuned(formula, points, &density, affordable, workers)?;
+        let scanner = Scanner { scan: &scan, points, formula, arch: workers.arch };
+        let truths = |sample: &[u32]| truths(&scanner, sample, &density, workers);
+        let Some(depth) = self.depth(&draft, points, scanner.rows(), &density, truths)? else {
+            return Ok(None);
+        };
+
+        scan.probes =
+            Some(Probes::new(&draft.cells, depth.cells, points, &scan.tiling, homes, workers)?);
+        let (first_rows, scale) = (scan.tiling.rows.clone(), geometry.scale);
+        let structure = Structure::Scan(Box::new((reading, scan)));
+        let space = Space::new(structure, duplicates, first_rows, self.masses, scale)?;
+        Ok(Some(Space { recall: depth.recall, ..space }))
+    }
+
+    /// [`Self::approximate`] for rows on other machines, which `exact` has indexed as they are stored.
+    /// Returns the recall too.
+    pub(super) fn approximate_layout(
+        &self,
+        formed: Formed,
+        exact: &Spread,
+        duplicates: &Duplicates,
+    ) -> Result<Option<(Layout, f64)>> {
+        let (workers, points) = (self.workers, Points::remote(&formed));
+        let homes = |cells: &Cells, _: &[u32]| exact.homes(formed.shards, cells, workers);
+        let Some(draft) = self.draft(points, formed.geometry, duplicates, homes)? else {
+            return Ok(None);
+        };
+        let masses = duplicates.masses(&exact.rows, self.masses)?;
+        let density = self.density(&masses, formed.geometry);
+        let truths = |sample: &[u32]| {
+            let pools = SpreadSearch::new(exact, formed).near_points(sample, &density, workers)?;
+            let truth = |(&point, pool)| Truth::new(point, pool, &density, &exact.rows);
+            Ok(sample.iter().zip(&pools).map(truth).collect())
+        };
+        let Some(depth) = self.depth(&draft, points, &exact.rows, &density, truths)? else {
+            return Ok(None);
+        };
+        let Draft { cells, rows, homes } = draft;
+        Ok(Some((Layout::by_cell(formed.shards, &rows, &homes, cells, depth.cells)?, depth.recall)))
+    }
+}
+
+/// The true neighbours of some points.
+fn truths(
+    scanner: &Scanner,
+    points: &[u32],
+    density: &Density,
+    workers: &Workers,
+) -> Result<Vec<Truth>> {
+    workers.begin("recall", points.len());
+    let size = points.len().div_ceil(2 * workers.threads()).min(scanner.most_rows());
+    let parts = workers.map_with(points.chunks(size), Batch::default, |batch, points| {
+        let mut truths = Vec::new();
+        batch.set_points(points.iter().copied());
+        scanner.near(batch, density, workers, &mut |pool| {
+            truths.push(Truth::new(points[truths.len()], pool, density, scanner.rows()));
+            Ok(())
+        })?;
+        workers.advance(points.len()).map(|()| truths)
+    })?;
+    Ok(parts.into_iter().flatten().collect())
+}
