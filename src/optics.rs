@@ -4,7 +4,7 @@ use crate::error::ensure;
 use crate::graph::{Graph, Serves, SharedEdges};
 use crate::index::{Density, Masses};
 use crate::metric::scale::Scale;
-use crate::ordering::{walk, walk_edges};
+use crate::ordering::{walk_edges, walk_graph};
 use crate::runtime::Workers;
 use crate::space::{Plan, SearchMethod, Space, View};
 use crate::{ClusterOrder, Data, Result, Runtime};
@@ -124,7 +124,9 @@ impl Optics<'_> {
             return self.order_along(&edges, space, min_samples, workers);
         }
         let order = match self.graph(space, &density, Serves::ItsMinSamples, workers)? {
-            Some(graph) => walk(graph, &space.groups, workers)?,
+            Some(graph) => {
+                walk_graph(graph, space.search.index(), &density, &space.groups, workers)?
+            }
             None => space.search.walk(&density, None, &space.groups, workers)?,
         };
         Ok(ClusterOrder { recall: space.recall, ..order.of_fit(min_samples, self.sample_weight) })
@@ -146,11 +148,6 @@ impl Optics<'_> {
         workers: &Workers,
     ) -> Result<Option<Graph>> {
         let limit = self.stored_limit(space, density);
-        // A finite radius may leave the lists far shorter than `min_samples`, so they are tried.
-        if self.max_eps == f64::INFINITY && density.typical_size.saturating_mul(space.len()) > limit
-        {
-            return Ok(None);
-        }
         space.search.graph(density, serves, limit, workers)
     }
 

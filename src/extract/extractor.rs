@@ -83,7 +83,7 @@ impl Extractor<'_> {
 
     pub(super) fn on_plot<T>(&self, job: impl FnOnce(&Plot, &Workers) -> Result<T>) -> Result<T> {
         self.run(|workers| {
-            let plot = Plot::new(self.ordering, self.reachability)?;
+            let plot = Plot::on(workers, self.ordering, self.reachability)?;
             workers.advance(0)?;
             job(&plot, workers)
         })

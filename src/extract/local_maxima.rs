@@ -47,7 +47,7 @@ impl Extractor<'_> {
         ensure!(ratio > 0.0 && ratio <= 1.0, "ratio must be above 0 and at most 1, but is {ratio}");
         self.on_rows(|workers| {
             let points = self.points(workers)?;
-            let plot = Plot::of_checked(&points.ordering, &points.reachability)?;
+            let plot = Plot::of_checked(&points.ordering, &points.reachability, workers)?;
             let core_at = |position: usize| points.core_distances[points.ordering[position]];
             let entry = most_of_one_point(&points.masses, self.min_samples);
             let widths = Widths::new(&points.masses, &points.ordering, entry);

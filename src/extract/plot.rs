@@ -2,8 +2,8 @@
 
 use super::checks::{check_distances, check_ordering};
 use crate::input::check_row_count;
-use crate::runtime::memory;
-use crate::{ClusterOrder, Result};
+use crate::runtime::{Workers, memory};
+use crate::{ClusterOrder, Result, Runtime};
 
 /// An ordering of the rows, with the reachability at each of its *positions*.
 #[derive(Debug, Clone)]
@@ -21,20 +21,34 @@ impl<'a> Plot<'a> {
     /// # Errors
     /// If `ordering` is no permutation of the rows, or a reachability is negative or NaN.
     pub fn new(ordering: &'a [usize], reachability: &[f64]) -> Result<Self> {
-        check_row_count(ordering.len())?;
-        check_distances("reachability", reachability, ordering.len())?;
-        memory::expect(ordering.len(), 1)?;
-        check_ordering(ordering)?;
-        Self::of_checked(ordering, reachability)
+        Runtime::default().run(0, |workers| Self::on(workers, ordering, reachability))
     }
 
-    pub(super) fn of_checked(ordering: &'a [usize], reachability: &[f64]) -> Result<Self> {
+    /// [`Self::new`] on several threads.
+    pub(super) fn on(
+        workers: &Workers,
+        ordering: &'a [usize],
+        reachability: &[f64],
+    ) -> Result<Self> {
+        check_row_count(ordering.len())?;
+        memory::expect(ordering.len(), 1)?;
+        workers.map([true, false], |is_first| match is_first {
+            true => check_distances("reachability", reachability, ordering.len()),
+            false => check_ordering(ordering),
+        })?;
+        Self::of_checked(ordering, reachability, workers)
+    }
+
+    pub(super) fn of_checked(
+        ordering: &'a [usize],
+        reachability: &[f64],
+        workers: &Workers,
+    ) -> Result<Self> {
         let len = ordering.len();
         // An extraction's own arrays take less than this.
         memory::expect(len, 64)?;
-        let mut positions = vec![0; len];
-        (0..).zip(ordering).for_each(|(position, &row)| positions[row] = position);
-        let levels = ordering.iter().map(|&row| reachability[row] + 0.0).collect();
+        let positions = workers.invert(len, |position| ordering[position])?;
+        let levels = workers.tabulate(len, |position| reachability[ordering[position]] + 0.0)?;
         Ok(Self { ordering, levels, positions })
     }
 

@@ -13,28 +13,52 @@
 //! argument needs symmetric distances and nothing else. It is that of CORE-SG (Neto, Naldi,
 //! Campello, Sander 2022), carried over to one-sided reachability.
 //!
-//! Most edges of the second kind can be left out. Points whose densest neighbours lead to one peak
-//! form a *basin*, and any two of them are joined by offers no higher than their core distances. So
-//! if a point of the basin of `p` makes `o` a cheaper offer, `p → o` is never the cheapest across a cut.
+//! The graph is made in four steps:
+//!
+//! 1. [`anchors`] finds each point's cheapest offer, and groups the points into basins by that.
+//! 2. [`spanning`] joins the basins, and finds the edges of the third kind.
+//! 3. [`joins`] records the level at which any two basins are joined.
+//! 4. [`pruning`] keeps the few edges of the first two kinds that the walk may take.
+//!
+//! A neighbourhood can be too long to store, because of a large `min_samples`, ties or light
+//! weights. Its point is *crowded*, and each step asks the tree for just the neighbours that it needs.
 
+mod anchors;
+mod joins;
+mod parts;
+mod pruning;
 mod shared;
 mod spanning;
 mod union_find;
 
+pub(crate) use joins::Sites;
+pub(crate) use parts::Parts;
 pub(crate) use shared::SharedEdges;
 pub(crate) use union_find::UnionFind;
 
+use self::anchors::Anchors;
+use self::joins::Joins;
+use self::pruning::{Kept, Pruning};
 use crate::Result;
-use crate::index::{Budget, Density, Edge, Index, Neighbourhoods, RUN, Run};
+use crate::index::{Budget, Density, EDGE_COST, Edge, Index, Neighbourhoods, RUN, Run};
 use crate::runtime::{Workers, memory, prefetch, spans};
+
+/// The edges a point that the searches for crowded points may add. They find more only on a plateau,
+/// where many points share one core distance, and there a walk that stores no edges is quicker.
+const MOST_FOUND: usize = 128;
 
 /// Words before a point's edges: two for its core distance, and its number of neighbours.
 const HEADER: usize = 3;
 
 /// All that a visit needs of a point lies together, in 32-bit words, so that it can be prefetched.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Graph {
     runs: Vec<Run<u32>>,
+    /// Points that lack some of their tied offers, each with the level of those offers. The order
+    /// is right without them, but the earliest source has to be looked up in the tree.
+    pub open_ties: Vec<(u32, f64)>,
+    /// How to share the walk among threads, if there are several.
+    pub parts: Option<Parts>,
 }
 
 /// The edges from one point.
@@ -51,6 +75,17 @@ impl Edges<'_> {
     pub fn long(&self) -> impl ExactSizeIterator<Item = (u32, f64)> {
         self.long.iter().map(|&[to, a, b]| (to, bytemuck::cast([a, b])))
     }
+
+    /// Shows `each` the target and the offer of every edge.
+    #[inline(always)]
+    pub fn for_each(&self, mut each: impl FnMut(u32, f64)) {
+        for &to in self.neighbours {
+            each(to, self.core_distance);
+        }
+        for (to, level) in self.long() {
+            each(to, level);
+        }
+    }
 }
 
 /// Which walks a graph is for.
@@ -58,6 +93,17 @@ impl Edges<'_> {
 pub(crate) enum Serves {
     ItsMinSamples,
     SmallerOnesToo,
+}
+
+/// What the steps know of the points.
+struct Survey<'a> {
+    index: &'a dyn Index,
+    density: &'a Density<'a>,
+    budget: &'a Budget,
+    serves: Serves,
+    /// The points whose lists are empty because they would be too long, in ascending order.
+    crowded: &'a [u32],
+    workers: &'a Workers<'a>,
 }
 
 impl Graph {
@@ -69,47 +115,77 @@ impl Graph {
         budget: &Budget,
         workers: &Workers,
     ) -> Result<Option<Self>> {
-        let Some(neighbourhoods) = index.neighbourhoods(density, budget, workers)? else {
+        let len = index.rows().len();
+        let (neighbourhoods, crowded) = match index.as_tree() {
+            Some(tree) if serves == Serves::ItsMinSamples && budget.allows(1) => {
+                tree.short_neighbourhoods(density, &budget.renewed(), workers)?
+            }
+            _ if !budget.may_hold_lists(density) => return Ok(None),
+            _ => match index.neighbourhoods(density, budget, workers)? {
+                Some(neighbourhoods) => (neighbourhoods, Vec::new()),
+                None => return Ok(None),
+            },
+        };
+        let survey = Survey { index, density, budget, serves, crowded: &crowded, workers };
+        let (anchors, basins) = Anchors::of(&survey, &neighbourhoods)?;
+        let Some(tree) = spanning::span(&survey, &neighbourhoods, &basins)? else {
             return Ok(None);
         };
-        let len = neighbourhoods.core_keys.len();
-        let basins = spanning::basins(&neighbourhoods, workers)?;
-        let Some(tree_edges) =
-            spanning::unlisted_edges(index, &neighbourhoods, &basins, density, budget, workers)?
-        else {
-            return Ok(None);
-        };
+
         workers.begin("graph", 2 * len);
-        let labels = (serves == Serves::ItsMinSamples).then_some(&basins.labels[..]);
-        let reversed = workers.map_with(spans(len, RUN), Vec::new, |edges, points| {
-            let split =
-                reversed_edges(index, &neighbourhoods, labels, density, points.clone(), edges)?;
-            workers.advance(points.len()).map(|()| split)
+        let joins = Joins::new(basins.count, tree.links, density.scale, workers)?;
+        let sites = anchors.sites(basins, &joins, workers)?;
+        let Neighbourhoods { core_keys: mut cores, runs: lists, .. } = neighbourhoods;
+        workers.map(cores.chunks_mut(16 * RUN), |cores| {
+            cores.iter_mut().for_each(|core| *core = density.scale.level(*core));
+            Ok(())
         })?;
-        drop(basins);
-        let (mut by_run, strays): (Vec<_>, Vec<_>) =
-            reversed.into_iter().map(|(own, strays)| ([own, Vec::new()], strays)).unzip();
-        let both_ways = tree_edges.into_iter().map(|edges| {
-            edges
-                .iter()
-                .flat_map(|&edge| [edge, Edge { from: edge.to, to: edge.from, ..edge }])
-                .collect()
+        let pruning = Pruning::new(&survey, &cores, &anchors, &sites, &joins)?;
+        let listed: usize = lists.iter().map(|run| run.items.len()).sum();
+        let most = if crowded.is_empty() {
+            usize::MAX
+        } else {
+            EDGE_COST * listed + MOST_FOUND * len.max(1 << 13)
+        };
+        let (budget, tasks) = (&budget.renewed_within(most), spans(len, RUN).zip(lists));
+        let mut kept = workers.map_with(tasks, Default::default, |scratch, (points, lists)| {
+            let kept = pruning.run(points.clone(), &lists, budget, scratch)?;
+            workers.advance(points.len()).map(|()| kept)
+        })?;
+        if budget.is_exceeded() {
+            return Ok(None);
+        }
+        drop(pruning);
+        let (cheapest, mut open_ties) = anchors.into_levels();
+        open_ties.extend(tree.open_ties);
+        let is_shared = workers.threads() > 1 && serves == Serves::ItsMinSamples;
+        let parts = is_shared.then(|| Parts::cut(&joins, &sites, &cores, cheapest, workers));
+        let parts = parts.transpose()?.flatten();
+        drop((sites, joins));
+
+        let both_ways = tree.edges.into_iter().map(|edges| {
+            let both = |&Edge { from, to, key }: &Edge| {
+                let key = density.scale.level(key);
+                [Edge { from, to, key }, Edge { from: to, to: from, key }]
+            };
+            edges.iter().flat_map(both).collect()
         });
+        let strays: Vec<_> = kept.iter_mut().map(|kept| std::mem::take(&mut kept.strays)).collect();
         for edges in strays.into_iter().chain(both_ways) {
             workers.advance(0)?;
             memory::expect(edges.len(), 4 * size_of::<Edge>())?;
             for edge in edges {
-                let arrivals = &mut by_run[edge.from as usize / RUN][1];
+                let arrivals = &mut kept[edge.from as usize / RUN].strays;
                 memory::grow(arrivals, 1)?;
                 arrivals.push(edge);
             }
         }
-        let parts = neighbourhoods.runs.into_iter().zip(neighbourhoods.core_keys.chunks(RUN));
-        let runs = workers.map(parts.zip(by_run), |((lists, core_keys), long)| {
-            workers.advance(core_keys.len())?;
-            packed(&lists, core_keys, &long, density)
+        let runs = workers.map(kept.into_iter().zip(cores.chunks(RUN)), |(kept, cores)| {
+            let Kept { neighbours, long, strays } = kept;
+            workers.advance(cores.len())?;
+            packed(&neighbours, cores, &[long, strays])
         })?;
-        Ok(Some(Self { runs }))
+        Ok(Some(Self { runs, open_ties, parts }))
     }
 
     #[inline(always)]
@@ -125,26 +201,21 @@ impl Graph {
         let run = &self.runs[point / RUN];
         let start = run.items.as_ptr().wrapping_add(run.offsets[point % RUN]);
         prefetch(start);
-        prefetch(start.wrapping_add(16));
+        prefetch(start.wrapping_add(10));
     }
 }
 
-/// One run of points in the layout of the graph.
-fn packed(
-    lists: &Run<u32>,
-    core_keys: &[f64],
-    long: &[Vec<Edge>],
-    density: &Density,
-) -> Result<Run<u32>> {
-    let words = |key: f64| bytemuck::cast::<f64, [u32; 2]>(density.scale.level(key));
+/// One run of points in the layout of the graph. The keys of the `long` edges are their levels.
+fn packed(lists: &Run<u32>, core_distances: &[f64], long: &[Vec<Edge>]) -> Result<Run<u32>> {
+    let words = bytemuck::cast::<f64, [u32; 2]>;
     let mut ends = [0; RUN];
     long.iter().flatten().for_each(|edge| ends[edge.from as usize % RUN] += 3);
-    let mut run = Run::new(core_keys.len());
-    let size = HEADER * core_keys.len() + lists.items.len() + ends.iter().sum::<usize>();
+    let mut run = Run::new(core_distances.len());
+    let size = HEADER * core_distances.len() + lists.items.len() + ends.iter().sum::<usize>();
     memory::expect(size, size_of::<u32>())?;
     run.items = vec![0; size];
-    for (i, (&core_key, end)) in core_keys.iter().zip(&mut ends).enumerate() {
-        let (list, start, [a, b]) = (lists.list(i), run.offsets[i], words(core_key));
+    for (i, (&core_distance, end)) in core_distances.iter().zip(&mut ends).enumerate() {
+        let (list, start, [a, b]) = (lists.list(i), run.offsets[i], words(core_distance));
         run.items[start..][..HEADER].copy_from_slice(&[a, b, list.len() as u32]);
         run.items[start + HEADER..][..list.len()].copy_from_slice(list);
         *end += start + HEADER + list.len();
@@ -158,53 +229,10 @@ fn packed(
     Ok(run)
 }
 
-/// The edges of the second kind into one run of points: those from the same run, and the others.
-/// Given each point's basin, it leaves out those that a cheaper offer from that basin beats.
-fn reversed_edges(
-    index: &dyn Index,
-    neighbourhoods: &Neighbourhoods,
-    basins: Option<&[u32]>,
-    density: &Density,
-    points: std::ops::Range<usize>,
-    edges: &mut Vec<Edge>,
-) -> Result<(Vec<Edge>, Vec<Edge>)> {
-    let core_keys = &neighbourhoods.core_keys;
-    let most = neighbourhoods.runs[points.start / RUN].items.len();
-    memory::expect(most, 3 * size_of::<Edge>())?;
-    edges.resize(most + 1, Edge { from: 0, to: 0, key: 0.0 });
-    let (mut denser, mut keys, mut count) = (Vec::new(), Vec::new(), 0);
-    for to in points.clone() {
-        // A neighbour whose core key is no smaller lists this point in return.
-        let neighbours = neighbourhoods.of(to);
-        if denser.len() < neighbours.len() {
-            denser.resize(neighbours.len(), 0);
-            keys.resize(neighbours.len(), 0.0);
-        }
-        let mut len = 0;
-        for &neighbour in neighbours {
-            denser[len] = neighbour;
-            len += usize::from(core_keys[neighbour as usize] < core_keys[to]);
-        }
-        index.keys(to as u32, &denser[..len], &mut keys[..len])?;
-        let offers = denser[..len].iter().copied().zip(keys.iter().copied());
-        let order = |(from, key): (u32, f64)| {
-            u128::from(key.to_bits().max(core_keys[from as usize].to_bits())) << 32
-                | u128::from(from)
-        };
-        let Some(cheapest) = offers.clone().map(order).min() else { continue };
-        let bound = density.scale.above_ties(f64::from_bits((cheapest >> 32) as u64));
-        for (from, key) in offers {
-            let is_beaten = basins.is_some_and(|basins| {
-                (key > bound) & (basins[from as usize] == basins[cheapest as u32 as usize])
-            });
-            edges[count] = Edge { from, to: to as u32, key };
-            count += usize::from((key > core_keys[from as usize]) & !is_beaten);
-        }
+impl Survey<'_> {
+    /// The crowded ones among `points`.
+    fn crowded_in(&self, points: &std::ops::Range<usize>) -> &[u32] {
+        let before = |end: usize| self.crowded.partition_point(|&point| (point as usize) < end);
+        &self.crowded[before(points.start)..before(points.end)]
     }
-    let is_own = |edge: &Edge| points.contains(&(edge.from as usize));
-    let own = edges[..count].iter().filter(|edge| is_own(edge)).count();
-    let mut split = [Vec::with_capacity(count - own), Vec::with_capacity(own)];
-    edges[..count].iter().for_each(|edge| split[usize::from(is_own(edge))].push(*edge));
-    let [strays, own] = split;
-    Ok((own, strays))
 }

@@ -10,15 +10,15 @@
 //!
 //! Edges in the neighbour lists are in the graph already, and settle most merges. A point asks the
 //! index for others only while its *floor*, a lower bound on them, is within its component's best.
+//! If some points are crowded, the tree is asked for the edges within neighbourhoods too.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::union_find::UnionFind;
+use super::anchors::Basins;
+use super::{Serves, Survey, UnionFind};
 use crate::Result;
-use crate::index::{
-    Budget, Components, Density, Edge, Index, Lineage, Neighbourhoods, slot_of_pair,
-};
+use crate::index::{Components, Edge, Findings, Lineage, Neighbourhoods, slot_of_pair};
 use crate::input::NONE;
 use crate::runtime::{Workers, memory, spans};
 
@@ -28,33 +28,38 @@ const TASK: usize = 4096;
 /// A bound on the bytes a point that one round allocates, apart from what the budget covers.
 const ROUND_BYTES: usize = 64;
 
-/// Each point's component, or [`NONE`] if it is not core, and each component's number of points.
-#[derive(Clone)]
-pub(super) struct Partition {
-    pub labels: Vec<u32>,
-    sizes: Vec<u32>,
+/// In place of the edge along which a component has merged.
+const UNMERGED: u64 = u64::MAX;
+
+#[derive(Default)]
+pub(super) struct SpanningTrees {
+    /// The edges that lie in no neighbourhood.
+    pub edges: Vec<Vec<Edge>>,
+    /// One of the trees, as edges between basins.
+    pub links: Vec<Edge>,
+    /// See [`Graph::open_ties`](super::Graph::open_ties).
+    pub open_ties: Vec<(u32, f64)>,
 }
 
-/// The tree edges that no neighbour list holds, or `None` if they exceed the budget.
-pub(super) fn unlisted_edges(
-    index: &dyn Index,
+/// `None` if the edges exceed the budget.
+pub(super) fn span(
+    survey: &Survey,
     neighbourhoods: &Neighbourhoods,
-    basins: &Partition,
-    density: &Density,
-    budget: &Budget,
-    workers: &Workers,
-) -> Result<Option<Vec<Vec<Edge>>>> {
+    basins: &Basins,
+) -> Result<Option<SpanningTrees>> {
+    let Survey { index, density, budget, workers, .. } = *survey;
     let core_keys = &neighbourhoods.core_keys[..];
     let len = core_keys.len();
     memory::expect(len, ROUND_BYTES)?;
-    let Partition { mut labels, mut sizes } = basins.clone();
+    let mut labels = workers.tabulate(len, |point| basins.labels[point])?;
+    let mut sizes = basins.sizes.clone();
     // Each round about halves the components, or better.
     let halvings = |components: usize| components.max(1).ilog2() as usize;
     workers.begin("spanning tree", halvings(sizes.len()));
     let mut floors = workers.tabulate(len, |point| core_keys[point])?;
     let mut bridges =
         workers.map(spans(len, TASK), |points| bridges(points, neighbourhoods, &labels))?;
-    let mut kept = Vec::new();
+    let mut trees = SpanningTrees::default();
     let mut lineage = Lineage::new(&basins.labels, sizes.len(), density.scale, workers)?;
 
     while sizes.len() > 1 {
@@ -69,6 +74,8 @@ pub(super) fn unlisted_edges(
             lineage: &lineage,
             rows: index.rows(),
             lightest: &lightest,
+            are_lists_whole: survey.crowded.is_empty(),
+            may_leave_ties: survey.serves == Serves::ItsMinSamples,
         };
         workers.map(&mut bridges, |bridges| {
             bridges.retain(|bridge| labels[bridge.from as usize] != labels[bridge.to as usize]);
@@ -93,12 +100,14 @@ pub(super) fn unlisted_edges(
         }
 
         let sets = UnionFind::new(sizes.len(), workers)?;
-        let has_merged = workers
-            .tabulate(sizes.len(), |component| AtomicBool::new(component == resting as usize))?;
+        let merges = workers.tabulate(sizes.len(), |_| AtomicU64::new(UNMERGED))?;
         let merge = |from: u32, to: u32, weight: f64| {
-            let component = labels[from as usize];
+            let (component, ends) = (labels[from as usize], u64::from(from) << 32 | u64::from(to));
             if weight == components.lightest(component)
-                && !has_merged[component as usize].swap(true, Relaxed)
+                && component != resting
+                && merges[component as usize]
+                    .compare_exchange(UNMERGED, ends, Relaxed, Relaxed)
+                    .is_ok()
             {
                 sets.merge(component, labels[to as usize]);
             }
@@ -110,14 +119,30 @@ pub(super) fn unlisted_edges(
             }
             Ok(())
         })?;
-        kept.extend(workers.map(&mut findings, |findings| {
-            Ok(findings
-                .edges
-                .iter()
-                .copied()
-                .filter(|edge| edge.key <= components.bound(edge.from))
-                .collect())
-        })?);
+        let links = workers.map(spans(sizes.len(), TASK), |span| {
+            let link = |component: usize| {
+                let (ends, key) =
+                    (merges[component].load(Relaxed), components.lightest(component as u32));
+                let basin = |point: u64| basins.labels[point as u32 as usize];
+                (ends != UNMERGED).then(|| Edge { from: basin(ends >> 32), to: basin(ends), key })
+            };
+            Ok(span.filter_map(link).collect::<Vec<_>>())
+        })?;
+        trees.links.extend(links.into_iter().flatten());
+        workers.map(&mut findings, |Findings { edges, .. }| {
+            edges.retain(|&edge| components.is_lightest(edge) && components.is_unlisted(edge));
+            edges.shrink_to_fit();
+            Ok(())
+        })?;
+        for findings in &mut findings {
+            if findings.has_left_ties {
+                let ends = |edge: &Edge| {
+                    [edge.from, edge.to].map(|end| (end, density.scale.level(edge.key)))
+                };
+                trees.open_ties.extend(findings.edges.iter().flat_map(ends));
+            }
+            trees.edges.push(std::mem::take(&mut findings.edges));
+        }
         for &(point, floor) in findings.iter().flat_map(|findings| &findings.floors) {
             floors[point as usize] = floor.max(floors[point as usize]);
         }
@@ -140,31 +165,7 @@ pub(super) fn unlisted_edges(
         workers.advance(halvings(sizes.len()) - halvings(merged_sizes.len()))?;
         sizes = merged_sizes;
     }
-    Ok(Some(kept))
-}
-
-/// The first round, which needs no search. No edge from a point is lighter than its core key, and
-/// one to a neighbour of smaller core key weighs just that, and all its ties are listed.
-pub(super) fn basins(neighbourhoods: &Neighbourhoods, workers: &Workers) -> Result<Partition> {
-    workers.begin("spanning tree", 1);
-    let core_keys = &neighbourhoods.core_keys;
-    let sets = UnionFind::new(core_keys.len(), workers)?;
-    workers.map(spans(core_keys.len(), TASK), |points| {
-        for point in points.filter(|&point| core_keys[point].is_finite()) {
-            let order = |point: u32| {
-                u128::from(core_keys[point as usize].to_bits()) << 32 | u128::from(point)
-            };
-            let densest = neighbourhoods
-                .of(point)
-                .iter()
-                .map(|&neighbour| order(neighbour))
-                .fold(order(point as u32), u128::min);
-            sets.merge(point as u32, densest as u32);
-        }
-        Ok(())
-    })?;
-    let (labels, sizes) = sets.into_labels(|point| u32::from(core_keys[point].is_finite()));
-    Ok(Partition { labels, sizes })
+    Ok(Some(trees))
 }
 
 /// Listed edges from `points` that join two basins, with their weights as keys. Among them is a

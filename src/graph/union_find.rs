@@ -17,8 +17,9 @@ impl UnionFind {
         Ok(Self { parents: workers.tabulate(len, |item| AtomicU32::new(item as u32))? })
     }
 
+    /// The smallest item of the set.
     #[inline(always)]
-    fn find(&self, mut item: u32) -> u32 {
+    pub fn find(&self, mut item: u32) -> u32 {
         loop {
             let parent = self.parents[item as usize].load(Relaxed);
             let grandparent = self.parents[parent as usize].load(Relaxed);

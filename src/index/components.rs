@@ -3,6 +3,7 @@
 //!
 //! An edge weighs its mutual reachability key: the largest of its key and its ends' core keys.
 //! Indexes look only for *unlisted* edges, whose key exceeds both core keys and so is their weight.
+//! But if some lists are missing, the tree looks for the others too, and needs none of their ties.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -31,6 +32,10 @@ pub(crate) struct Components<'a> {
     pub rows: &'a [u32],
     /// The bits of the least weight yet seen to leave each component.
     pub lightest: &'a [AtomicU64],
+    /// Whether every neighbourhood is stored.
+    pub are_lists_whole: bool,
+    /// Whether the sources of tied edges can be looked up after the walk.
+    pub may_leave_ties: bool,
 }
 
 impl Components<'_> {
@@ -53,6 +58,14 @@ impl Components<'_> {
         self.density.bound(self.lightest(self.labels[point as usize]))
     }
 
+    /// Whether an edge is as light as its component's lightest, or ties with that. The bound lets a
+    /// few more levels through, which hold many edges where keys are large beside their differences.
+    #[inline(always)]
+    pub fn is_lightest(&self, edge: Edge) -> bool {
+        let lightest = self.lightest(self.labels[edge.from as usize]);
+        edge.key <= self.density.bound(lightest) && self.density.reaches(lightest, edge.key)
+    }
+
     #[inline(always)]
     pub fn is_unlisted(&self, edge: Edge) -> bool {
         edge.key > self.core_keys[edge.from as usize] && edge.key > self.core_keys[edge.to as usize]
@@ -66,10 +79,14 @@ pub(crate) struct Findings {
     pub edges: Vec<Edge>,
     /// For each point searched from, a lower bound on its unlisted edges to other components.
     pub floors: Vec<(u32, f64)>,
+    /// Whether edges were left out that tie with one of these and share an end with it.
+    pub has_left_ties: bool,
     /// How many of the edges have been charged to the budget.
     charged: usize,
+    /// How many edges have been turned away although they were within the bound.
+    pub(super) needless: usize,
     /// Kept once two edges have tied.
-    ties: Option<Ties>,
+    pub(super) ties: Option<Ties>,
 }
 
 impl Findings {
@@ -79,7 +96,10 @@ impl Findings {
         if self.ties.is_none() && self.edges.last().is_some_and(|last| last.key == edge.key) {
             self.ties = Some(Ties::new());
         }
-        if self.ties.as_mut().is_some_and(|ties| ties.is_beaten(edge, components)) {
+        if !components.is_lightest(edge)
+            || self.ties.as_mut().is_some_and(|ties| ties.is_beaten(edge, components))
+        {
+            self.needless += 1;
             return;
         }
         components.lower(components.labels[edge.from as usize], edge.key);
@@ -90,7 +110,7 @@ impl Findings {
     /// charges the rest to the budget.
     pub fn tidy(&mut self, components: &Components, finally: bool) -> Result<()> {
         if finally || self.edges.len() > 2 * self.charged + 4096 {
-            self.edges.retain(|edge| edge.key <= components.bound(edge.from));
+            self.edges.retain(|&edge| components.is_lightest(edge));
             components.budget.spend(self.edges.len().saturating_sub(self.charged) * EDGE_COST);
             self.charged = self.charged.max(self.edges.len());
             memory::expect(self.edges.len(), 4 * size_of::<Edge>())?;
@@ -104,4 +124,4 @@ impl Findings {
 
 /// An explicit edge is stored with its key in both directions, which takes the memory of this many
 /// entries of a neighbour list.
-const EDGE_COST: usize = 4;
+pub(crate) const EDGE_COST: usize = 4;

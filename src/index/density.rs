@@ -72,6 +72,10 @@ impl Masses {
         self.each.is_empty()
     }
 
+    pub fn least(&self) -> f64 {
+        self.each.iter().copied().reduce(f64::min).unwrap_or(1.0)
+    }
+
     /// The mass of this many rows of weight one.
     pub fn of_weight(&self, rows: usize) -> f64 {
         rows as f64 * self.unit
@@ -149,6 +153,11 @@ impl<'a> Density<'a> {
     #[inline(always)]
     pub fn bound(&self, key: f64) -> f64 {
         self.scale.above_ties(key).min(self.max_key)
+    }
+
+    /// The largest key whose level is at most `level`, and that lies within `max_eps`.
+    pub fn reach(&self, level: f64) -> f64 {
+        self.scale.last_key_at(level).min(self.max_key)
     }
 
     /// Whether a key within `self.bound(core)` belongs to the neighbourhood.

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::Patience;
 use super::scan::Floors;
+use super::{Density, Patience};
 use crate::Result;
 use crate::runtime::memory;
 
@@ -98,6 +98,26 @@ pub(crate) struct Budget {
 impl Budget {
     pub fn new(limit: usize) -> Self {
         Self { limit, spent: AtomicUsize::new(0), patience: Patience::new(usize::MAX) }
+    }
+
+    /// Another budget of this size, for a stage whose edges take the place of these.
+    pub fn renewed(&self) -> Self {
+        Self::new(self.limit)
+    }
+
+    /// The same, but of at most `limit` edges.
+    pub fn renewed_within(&self, limit: usize) -> Self {
+        Self::new(self.limit.min(limit))
+    }
+
+    /// Whether whole lists are worth trying. A finite radius may leave them far shorter than `min_samples`.
+    pub fn may_hold_lists(&self, density: &Density) -> bool {
+        density.max_key < f64::MAX || density.typical_size <= self.for_each_of(density.masses.len())
+    }
+
+    /// The edges that each of so many points may have on average.
+    pub fn for_each_of(&self, points: usize) -> usize {
+        self.limit / points.max(1)
     }
 
     pub fn spend(&self, edges: usize) {

@@ -18,7 +18,7 @@ pub(crate) mod scan;
 mod ties;
 pub(crate) mod tree;
 
-pub(crate) use components::{Components, Edge, Findings};
+pub(crate) use components::{Components, EDGE_COST, Edge, Findings};
 pub(crate) use density::{Density, Masses};
 pub(crate) use lists::{Budget, Neighbourhoods, RUN, Run};
 pub(crate) use patience::Patience;
@@ -31,6 +31,11 @@ use crate::runtime::Workers;
 pub(crate) trait Index: Sync {
     /// The input row of each point.
     fn rows(&self) -> &[u32];
+
+    /// The index as a tree, which can answer questions about neighbourhoods that are not stored.
+    fn as_tree(&self) -> Option<&tree::Tree> {
+        None
+    }
 
     /// Sets `keys[i]` to the key between `point` and `others[i]`.
     fn keys(&self, point: u32, others: &[u32], keys: &mut [f64]) -> Result<()>;

@@ -2,13 +2,18 @@
 //!
 //! Take a *part*: points that are joined by edges below some level. Once the walk has entered it, it
 //! visits them all before it takes an offer at that level. So of the edges at that level between two
-//! parts, only one into the lowest row of either side can be taken.
+//! parts, only one into the lowest row of either side can be taken. If rows 3 and 8 of one part tie
+//! with rows 5 and 6 of another, the walk crosses into 5 or into 3, and the edge 8–6 is dropped.
 //!
-//! The rounds of the spanning tree supply the parts. A component merges along its lightest edge,
-//! into one that rests or whose own is no heavier. So each component has a root, which any of its
-//! points reaches by edges no heavier than its core key and the heaviest merge of its basin. An edge
-//! out of the component left each earlier one too, so it is at least as heavy as that merge: either
-//! above it, or tied with it and above all merges of a lower level.
+//! The rounds of the spanning tree supply the parts, as follows.
+//!
+//! 1. A component merges along its lightest edge, into one that rests or whose own lightest edge is
+//!    no heavier. So the merges of a round lead, by ever lighter edges, to one *root* component.
+//! 2. By induction each component has a root basin. Any of its points reaches that by edges no heavier
+//!    than its own core key and the heaviest merge that its basin has been through.
+//! 3. An edge out of the component left each of the earlier components too, so it is at least as heavy
+//!    as that merge. If it is heavier, the point's part is named after the component. If it is tied,
+//!    the part is named after the component that held the point before the merges at that level.
 
 use super::{Components, Edge};
 use crate::Result;
@@ -75,43 +80,119 @@ impl Past {
     }
 }
 
-/// The edges of one length between two parts.
+/// What the core points of a node of the tree have in common.
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+pub(super) struct Kinship {
+    /// The least and the greatest of each of these.
+    merged_at: [f64; 2],
+    before: [usize; 2],
+    component: [u32; 2],
+    pub lowest_row: u32,
+}
+
+impl Kinship {
+    pub fn of(point: usize, components: &Components) -> Self {
+        let Lineage { basins, pasts, .. } = components.lineage;
+        match pasts.get(basins[point] as usize) {
+            Some(past) => Self {
+                merged_at: [past.merged_at; 2],
+                before: [past.before; 2],
+                component: [past.component; 2],
+                lowest_row: components.rows[point],
+            },
+            None => Self {
+                merged_at: [f64::INFINITY, -1.0],
+                before: [usize::MAX, 0],
+                component: [u32::MAX, 0],
+                lowest_row: u32::MAX,
+            },
+        }
+    }
+
+    pub fn merge(self, other: Self) -> Self {
+        fn range<T: PartialOrd + Copy>([a, b]: [T; 2], [c, d]: [T; 2]) -> [T; 2] {
+            [if a < c { a } else { c }, if b > d { b } else { d }]
+        }
+        Self {
+            merged_at: range(self.merged_at, other.merged_at),
+            before: range(self.before, other.before),
+            component: range(self.component, other.component),
+            lowest_row: self.lowest_row.min(other.lowest_row),
+        }
+    }
+
+    /// [`Past::part_below`], if it is the same for all the points.
+    fn part_below(&self, key: f64, named: usize) -> Option<usize> {
+        if key > self.merged_at[1] {
+            (self.component[0] == self.component[1]).then(|| named + self.component[0] as usize)
+        } else {
+            (key <= self.merged_at[0] && self.before[0] == self.before[1]).then_some(self.before[0])
+        }
+    }
+}
+
+/// The edges of one level between two parts.
 #[derive(Debug, Clone, Copy, Default)]
 struct Tie {
     parts: [usize; 2],
-    key: f64,
+    level: f64,
     lowest_rows: [u32; 2],
 }
 
 /// The ties that one task has met.
 #[derive(Debug)]
-pub(super) struct Ties(Vec<Tie>);
+pub(super) struct Ties {
+    slots: Vec<Tie>,
+    /// How many edges have tied with an earlier one.
+    pub count: usize,
+}
 
 impl Ties {
     pub fn new() -> Self {
-        Self(vec![Tie::default(); SLOTS])
+        Self { slots: vec![Tie::default(); SLOTS], count: 0 }
     }
 
     /// Whether edges that tie with this one have lower rows at both ends. Notes it if not.
     #[inline(always)]
     pub fn is_beaten(&mut self, edge: Edge, components: &Components) -> bool {
-        let Lineage { basins, pasts, named, .. } = components.lineage;
-        let ends = [edge.from as usize, edge.to as usize];
+        let Lineage { basins, pasts, named, scale } = components.lineage;
+        let (ends, level) = ([edge.from as usize, edge.to as usize], scale.level(edge.key));
         let parts = ends.map(|end| pasts[basins[end] as usize].part_below(edge.key, *named));
         let rows = ends.map(|end| components.rows[end]);
-        let tie = &mut self.0[slot_of_pair(parts.map(|part| part as u32), SLOTS)];
-        let is_known = tie.parts == parts && tie.key == edge.key;
+        let tie = &mut self.slots[slot_of_pair(parts.map(|part| part as u32), SLOTS)];
+        let is_known = tie.parts == parts && tie.level == level;
+        self.count += usize::from(is_known);
         if is_known && rows[0] > tie.lowest_rows[0] && rows[1] > tie.lowest_rows[1] {
             return true;
         }
         // An end whose core distance ties with the edge does not lead into its part any sooner.
         let core_key = components.core_keys[ends[0]].max(components.core_keys[ends[1]]);
-        if edge.key > components.density.scale.above_ties(core_key) {
+        if edge.key > scale.above_ties(core_key) {
             let lowest = if is_known { tie.lowest_rows } else { rows };
             let lowest_rows = [rows[0].min(lowest[0]), rows[1].min(lowest[1])];
-            *tie = Tie { parts, key: edge.key, lowest_rows };
+            *tie = Tie { parts, level, lowest_rows };
         }
         false
+    }
+
+    /// Whether no edge from `point` into a node, of the level of `key`, has a lower row at either end
+    /// than those noted. Such edges cannot change the order, but may name an earlier source.
+    pub fn cover(
+        &self,
+        point: u32,
+        node: &Kinship,
+        key: f64,
+        level: f64,
+        components: &Components,
+    ) -> bool {
+        let Lineage { basins, pasts, named, .. } = components.lineage;
+        let own = pasts[basins[point as usize] as usize].part_below(key, *named);
+        node.part_below(key, *named).is_some_and(|other| {
+            let tie = &self.slots[slot_of_pair([own as u32, other as u32], SLOTS)];
+            (tie.parts, tie.level) == ([own, other], level)
+                && components.rows[point as usize] >= tie.lowest_rows[0]
+                && node.lowest_row >= tie.lowest_rows[1]
+        })
     }
 }
 

@@ -6,12 +6,16 @@
 
 use pulp::{Arch, Scalar, Simd, WithSimd};
 
+use super::periodic::Periodic;
 use super::scale::map_lanes;
 
 /// One metric's formula, and its lower bound between a point and a box. A [`Tally`] applies it.
 pub(crate) trait Fold: Copy {
     /// Whether a finished sum is first divided by the total of both rows.
     const IS_SHARE: bool = false;
+
+    /// The key from a row of zeros to any other row, if it is always the same. Otherwise zero.
+    const KEY_FROM_ZEROS: f64 = 0.0;
 
     /// Adds one column of a pair to `sum`, which starts at zero.
     fn step<S: Simd>(self, simd: S, column: usize, sum: S::f64s, a: S::f64s, b: S::f64s)
@@ -21,6 +25,12 @@ pub(crate) trait Fold: Copy {
     #[inline(always)]
     fn finish<S: Simd>(self, _simd: S, sum: S::f64s) -> S::f64s {
         sum
+    }
+
+    /// The pair for [`Self::box_step`]: `a`, and the value within `sides` that is nearest to it.
+    #[inline(always)]
+    fn nearest<S: Simd>(self, simd: S, _: usize, a: S::f64s, sides: [S::f64s; 2]) -> [S::f64s; 2] {
+        [a, simd.min_f64s(simd.max_f64s(a, sides[0]), sides[1])]
     }
 
     /// Like [`Self::step`], where `b` is the point of a box nearest to `a`. Rounding is monotone,
@@ -60,12 +70,15 @@ pub(crate) struct Tally<S: Simd, F> {
     sum: S::f64s,
     /// Of both rows. It is compiled away unless the formula is a share.
     total: S::f64s,
+    /// The largest size of a value of the query. It is compiled away unless zeros have their own key.
+    largest: S::f64s,
 }
 
 impl<S: Simd, F: Fold> Tally<S, F> {
     #[inline(always)]
     pub fn new(simd: S, fold: F) -> Self {
-        Self { simd, fold, sum: simd.splat_f64s(0.0), total: simd.splat_f64s(0.0) }
+        let zero = simd.splat_f64s(0.0);
+        Self { simd, fold, sum: zero, total: zero, largest: zero }
     }
 
     #[inline(always)]
@@ -78,16 +91,23 @@ impl<S: Simd, F: Fold> Tally<S, F> {
         self.fold.finish(self.simd, self.finished_sum())
     }
 
-    /// Like [`Self::add`], where `b` is the point of a box nearest to `a`.
+    /// Like [`Self::add`], for `a` and a box with these lower and upper `sides`.
     #[inline(always)]
-    pub fn add_box(&mut self, column: usize, a: S::f64s, b: S::f64s) {
+    pub fn add_box(&mut self, column: usize, a: S::f64s, sides: [S::f64s; 2]) {
+        self.largest = self.simd.max_f64s(self.largest, self.simd.abs_f64s(a));
+        let [a, b] = self.fold.nearest(self.simd, column, a, sides);
         self.advance(self.fold.box_step(self.simd, column, self.sum, a, b), a, b);
     }
 
     /// A lower bound on the keys in the box.
     #[inline(always)]
     pub fn bound(self) -> S::f64s {
-        self.fold.box_finish(self.simd, self.finished_sum())
+        let (simd, bound) = (self.simd, self.fold.box_finish(self.simd, self.finished_sum()));
+        if F::KEY_FROM_ZEROS == 0.0 {
+            return bound;
+        }
+        let is_zeros = simd.equal_f64s(self.largest, simd.splat_f64s(0.0));
+        simd.select_f64s(is_zeros, simd.splat_f64s(F::KEY_FROM_ZEROS), bound)
     }
 
     #[inline(always)]
@@ -123,6 +143,7 @@ pub(crate) enum Kernel {
     Largest,
     Mismatches,
     Powers { p: f64, weights: Vec<f64> },
+    Periodic { p: f64, weights: Vec<f64>, sizes: Vec<f64> },
     Standardised { variances: Vec<f64> },
     Cosine { columns: usize },
     Canberra { columns: usize },
@@ -159,6 +180,12 @@ impl Kernel {
             Self::Largest => op.run(Scalar, Largest),
             Self::Mismatches => op.run(Scalar, Mismatches),
             Self::Powers { p, weights } => op.run(Scalar, Powers { p: *p, weights }),
+            Self::Periodic { p: 2.0, weights, sizes } if weights.iter().all(|&w| w == 1.0) => {
+                op.run(Scalar, Periodic { open: Squares, sizes })
+            }
+            Self::Periodic { p, weights, sizes } => {
+                op.run(Scalar, Periodic { open: Powers { p: *p, weights }, sizes })
+            }
             Self::Standardised { variances } => op.run(Scalar, Standardised { variances }),
             Self::Cosine { columns } => op.run(Scalar, Cosine { error: rounding_error(*columns) }),
             Self::Canberra { columns } => {
@@ -218,8 +245,13 @@ impl Kernel {
     /// factor that all columns share. It only steers searches.
     pub fn column_scale(&self, column: usize, size: impl FnOnce() -> f64) -> f64 {
         match self {
-            Self::Powers { p, weights } if p.is_finite() => weights[column].powf(p.recip()),
-            Self::Powers { weights, .. } => weights[column],
+            Self::Powers { p, weights } | Self::Periodic { p, weights, .. } => {
+                if p.is_finite() {
+                    weights[column].powf(p.recip())
+                } else {
+                    weights[column]
+                }
+            }
             Self::Standardised { variances } => variances[column].sqrt().recip(),
             Self::Canberra { .. } => size().recip(),
             _ => 1.0,
@@ -346,6 +378,8 @@ struct Cosine {
 }
 
 impl Fold for Cosine {
+    const KEY_FROM_ZEROS: f64 = 1.0;
+
     #[inline(always)]
     fn step<S: Simd>(self, simd: S, _: usize, sum: S::f64s, a: S::f64s, b: S::f64s) -> S::f64s {
         simd.add_f64s(sum, simd.mul_f64s(a, b))

@@ -6,6 +6,7 @@
 
 pub(crate) mod bits;
 pub(crate) mod kernel;
+mod periodic;
 pub(crate) mod prepare;
 pub(crate) mod scale;
 
@@ -83,6 +84,16 @@ pub enum Metric {
         /// A non-negative weight for each column; all ones if `None`.
         weights: Option<Vec<f64>>,
     },
+    /// [`Self::Minkowski`] in a periodic box, where each difference is taken the shorter way round.
+    /// Values outside the box are wrapped into it. Dense only.
+    Periodic {
+        /// The exponent, which is positive and may be infinite.
+        p: f64,
+        /// A non-negative weight for each column; all ones if `None`.
+        weights: Option<Vec<f64>>,
+        /// The positive period of each column. An infinite one leaves its column open.
+        boxsize: Vec<f64>,
+    },
     /// `sqrt(Σ (a - b)² / v)`.
     StandardisedEuclidean {
         /// A positive variance for each column.
@@ -97,6 +108,13 @@ pub enum Metric {
     },
     /// The angle between points on a sphere, given as latitude and longitude in radians. Dense only.
     Haversine,
+    /// [`Self::Haversine`] in other units: the length of the arc on a sphere. Dense only.
+    GreatCircle {
+        /// That of the sphere, such as 6371 for kilometres on the Earth.
+        radius: f64,
+        /// Whether latitude and longitude are in degrees, and not in radians.
+        degrees: bool,
+    },
     /// One minus the cosine of the angle. A row of zeros is at distance 1 from every other row.
     Cosine,
     /// The cosine distance after removing each row's mean. Dense only.

@@ -4,6 +4,7 @@ use std::f64::consts::FRAC_PI_2;
 
 use super::Metric;
 use super::kernel::Kernel;
+use super::periodic::wrap;
 use super::scale::{Scale, Shape};
 use crate::error::ensure;
 use crate::points::{Form, Points};
@@ -59,7 +60,7 @@ impl Metric {
             Self::Chebyshev | Self::Minkowski { p: f64::INFINITY, weights: None } => {
                 (Kernel::Largest, Shape::Identity)
             }
-            &Self::Minkowski { p, ref weights } => {
+            &Self::Minkowski { p, ref weights } | &Self::Periodic { p, ref weights, .. } => {
                 ensure!(p > 0.0, "p must be positive, not {p}");
                 let mut weights = weights.clone().unwrap_or_else(|| vec![1.0; columns]);
                 check("the column weights w", &weights, columns, "finite and non-negative", |w| {
@@ -68,7 +69,13 @@ impl Metric {
                 if p == f64::INFINITY {
                     weights.iter_mut().for_each(|weight| *weight = f64::from(*weight > 0.0));
                 }
-                (Kernel::Powers { p, weights }, Shape::root(p))
+                let Self::Periodic { boxsize, .. } = self else {
+                    return Ok((Kernel::Powers { p, weights }, Shape::root(p)));
+                };
+                let finite = |&size: &f64| if size == f64::INFINITY { f64::MAX } else { size };
+                let sizes: Vec<f64> = boxsize.iter().map(finite).collect();
+                check("boxsize", &sizes, columns, "positive", |size| size > 0.0)?;
+                (Kernel::Periodic { p, weights, sizes: boxsize.clone() }, Shape::root(p))
             }
             Self::StandardisedEuclidean { variances } => {
                 check("the column variances V", variances, columns, "finite and positive", |v| {
@@ -81,10 +88,15 @@ impl Metric {
                 check("the Mahalanobis factor", factor, columns * columns, "finite", |_| true)?;
                 (Kernel::Squares, Shape::SquareRoot)
             }
-            Self::Haversine => {
+            Self::Haversine | Self::GreatCircle { .. } => {
                 ensure!(
                     columns == 2,
-                    "haversine needs 2 columns, latitude then longitude in radians, not {columns}"
+                    "haversine needs 2 columns, latitude then longitude, not {columns}"
+                );
+                let radius = self.radius();
+                ensure!(
+                    (1e-100..=1e100).contains(&radius),
+                    "the radius must be positive, from 1e-100 to 1e100, not {radius}"
                 );
                 (Kernel::Squares, Shape::Arc)
             }
@@ -96,6 +108,11 @@ impl Metric {
         })
     }
 
+    /// What distances are multiplied by.
+    fn radius(&self) -> f64 {
+        if let &Self::GreatCircle { radius, .. } = self { radius } else { 1.0 }
+    }
+
     /// Applies this metric's change to each row. Only rare metrics make a copy of wide rows.
     fn transform(&self, rows: Points, workers: &Workers) -> Result<Form> {
         let (given, is_narrow) = (rows.columns(), rows.columns() <= NARROW);
@@ -104,7 +121,8 @@ impl Metric {
                 Some(lengths) => return Ok(Form::Divided(lengths)),
                 None => given,
             },
-            Self::Haversine => 3,
+            Self::Haversine | Self::GreatCircle { .. } => 3,
+            Self::Periodic { .. } => given,
             Self::Mahalanobis { .. } | Self::Cosine | Self::Correlation => given,
             _ if is_narrow && rows.as_dense().is_none() => {
                 return Ok(Form::Copied(rows.to_vec(workers)?, given));
@@ -122,15 +140,25 @@ impl Metric {
     fn transform_row(&self, number: usize, row: &[f64], out: &mut [f64]) -> Result<()> {
         check_finite(number, row)?;
         match self {
-            Self::Haversine => {
+            Self::Haversine | Self::GreatCircle { .. } => {
+                let (unit, pole, advice) = match self {
+                    Self::GreatCircle { degrees: true, .. } => (1f64.to_radians(), "90", ""),
+                    _ => (1.0, "pi/2", ", in radians unless `degrees` is set"),
+                };
+                let (latitude, longitude) = (row[0] * unit, row[1] * unit);
                 // The margin lets a pole through that was converted in single precision.
                 ensure!(
-                    row[0].abs() <= FRAC_PI_2 + 1e-6,
-                    "row {number} has latitude {}, beyond pi/2: haversine needs latitude, then longitude, in radians",
+                    latitude.abs() <= FRAC_PI_2 + 1e-6,
+                    "row {number} has latitude {}, beyond {pole}: haversine needs latitude, then longitude{advice}",
                     row[0]
                 );
-                let ((up, level), (east, ahead)) = (row[0].sin_cos(), row[1].sin_cos());
+                let ((up, level), (east, ahead)) = (latitude.sin_cos(), longitude.sin_cos());
                 out.copy_from_slice(&[level * ahead, level * east, up]);
+            }
+            Self::Periodic { boxsize, .. } => {
+                for ((out, &value), &size) in out.iter_mut().zip(row).zip(boxsize) {
+                    *out = wrap(value, size);
+                }
             }
             Self::Mahalanobis { origin, factor } => {
                 for ((value, origin), weights) in
@@ -213,9 +241,13 @@ impl Geometry {
 
     /// Returns the new values of the matrix too. The scale is not yet fitted to the data.
     pub fn sparse(metric: &Metric, rows: Sparse) -> Result<(Self, Vec<f64>)> {
+        use Metric::{Correlation, GreatCircle, Haversine, Mahalanobis, Periodic};
         ensure!(
-            !matches!(metric, Metric::Mahalanobis { .. } | Metric::Haversine | Metric::Correlation),
-            "Mahalanobis, haversine and correlation distances need dense data"
+            !matches!(
+                metric,
+                Mahalanobis { .. } | Haversine | GreatCircle { .. } | Correlation | Periodic { .. }
+            ),
+            "Mahalanobis, haversine, correlation and periodic distances need dense data"
         );
         memory::expect(rows.columns(), 4 * size_of::<f64>())?;
         let (kernel, shape) = metric.formula(rows.columns())?;
@@ -234,7 +266,7 @@ impl Geometry {
 
     fn new(
         metric: &Metric,
-        kernel: Kernel,
+        mut kernel: Kernel,
         shape: Shape,
         low: Vec<f64>,
         high: Vec<f64>,
@@ -252,9 +284,12 @@ impl Geometry {
             "the scale of the data is too small: squares of differences up to {width:e} would underflow; rescale it"
         );
         let magnification = if magnify { power_of_two_below(width).recip() } else { 1.0 };
+        if let Kernel::Periodic { sizes, .. } = &mut kernel {
+            sizes.iter_mut().for_each(|size| *size *= magnification);
+        }
         let geometry = Self {
             kernel,
-            scale: Scale::new(shape, magnification.recip()),
+            scale: Scale::new(shape, metric.radius() / magnification),
             low,
             high,
             magnification,
@@ -265,7 +300,11 @@ impl Geometry {
     /// The key across the box that holds the rows.
     fn diagonal(&self) -> f64 {
         let widths = self.low.iter().zip(&self.high).map(|(low, high)| high - low);
-        self.kernel.key(widths.map(|width| (0.0, width * self.magnification)).enumerate())
+        let gap = |(column, width): (usize, f64)| match &self.kernel {
+            Kernel::Periodic { sizes, .. } => (width * self.magnification).min(sizes[column] / 2.0),
+            _ => width * self.magnification,
+        };
+        self.kernel.key(widths.enumerate().map(|width| (0.0, gap(width))).enumerate())
     }
 
     /// The same geometry, for these column ranges too.

@@ -63,7 +63,7 @@ impl Shape {
 #[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Scale {
     shape: Shape,
-    /// A power of two that undoes the magnification of very small coordinates.
+    /// The radius of a sphere, or a power of two that undoes the magnification of tiny coordinates.
     unit: f64,
     rounds: bool,
 }
@@ -114,17 +114,20 @@ impl Scale {
 
     /// The largest finite key whose distance is at most `distance`.
     pub fn largest_key_within(self, distance: f64) -> f64 {
-        // Non-negative floats are ordered as their bits are.
-        let (mut inside, mut outside) = (0, f64::INFINITY.to_bits());
-        while distance < f64::INFINITY && outside - inside > 1 {
-            let middle = u64::midpoint(inside, outside);
-            if self.distance(f64::from_bits(middle)) <= distance {
-                inside = middle;
-            } else {
-                outside = middle;
-            }
+        if distance == f64::INFINITY {
+            return f64::MAX;
         }
-        f64::from_bits(outside - 1)
+        last_key([0.0, f64::INFINITY], |key| self.distance(key) <= distance)
+    }
+
+    /// The largest finite key whose level is at most `level`, which is not negative.
+    pub fn last_key_at(self, level: f64) -> f64 {
+        if level == f64::INFINITY {
+            return f64::MAX;
+        }
+        let [low, high] = self.keys_around(level);
+        let low = if self.level(low) <= level { low } else { 0.0 };
+        last_key([low, high.next_up()], |key| self.level(key) <= level)
     }
 
     /// The same rounding, for keys that are distances already.
@@ -181,6 +184,21 @@ impl Scale {
             }
         }
     }
+}
+
+/// The last key that `is_inside`, given one that is and a larger one that is not.
+fn last_key(keys: [f64; 2], is_inside: impl Fn(f64) -> bool) -> f64 {
+    // Non-negative floats are ordered as their bits are.
+    let [mut inside, mut outside] = keys.map(f64::to_bits);
+    while outside - inside > 1 {
+        let middle = u64::midpoint(inside, outside);
+        if is_inside(f64::from_bits(middle)) {
+            inside = middle;
+        } else {
+            outside = middle;
+        }
+    }
+    f64::from_bits(inside)
 }
 
 /// Applies a function that has no vector instruction to each lane.
@@ -248,6 +266,9 @@ mod tests {
             {
                 let [low, high] = scale.keys_around(scale.level(key));
                 assert!(low <= key && key <= high, "{scale:?} {key}");
+                let last = scale.last_key_at(scale.level(key));
+                assert_eq!(scale.level(last), scale.level(key));
+                assert!(scale.level(last.next_up()) > scale.level(key), "{scale:?} {key}");
             }
         }
     }

@@ -1,8 +1,34 @@
 //! Offers along the edges of the sparse graph that stands for all pairs.
 
-use super::walk::{Offers, Seeds};
+use super::ClusterOrder;
+use super::parts::walk_parts;
+use super::sources::settle_ties;
+use super::walk::{Offers, Seeds, walk};
 use crate::Result;
 use crate::graph::Graph;
+use crate::index::{Density, Index};
+use crate::points::Groups;
+use crate::runtime::Workers;
+
+/// The walk on the graph of `index`: in parts if it has been cut into some, and else in one piece.
+pub(crate) fn walk_graph(
+    mut graph: Graph,
+    index: Option<&dyn Index>,
+    density: &Density,
+    groups: &Groups,
+    workers: &Workers,
+) -> Result<ClusterOrder> {
+    let open_ties = std::mem::take(&mut graph.open_ties);
+    let mut order = match graph.parts.take() {
+        Some(parts) => walk_parts(graph, parts, groups, workers)?,
+        None => walk(graph, groups, workers)?,
+    };
+    if !open_ties.is_empty() {
+        let tree = index.and_then(Index::as_tree).expect("only a tree leaves ties open");
+        settle_ties(&mut order, &open_ties, (tree, groups), density, workers)?;
+    }
+    Ok(order)
+}
 
 impl Offers for Graph {
     #[inline(always)]

@@ -3,15 +3,18 @@
 mod copies;
 mod edge_offers;
 mod graph_offers;
+mod parts;
 mod row_cache;
 mod row_offers;
 mod scan_offers;
 mod seed_heap;
+mod sources;
 mod tree_offers;
 mod walk;
 
 pub(crate) use copies::copies_in_graph;
 pub(crate) use edge_offers::{EdgeOffers, edge_neighbourhood, walk_edges};
+pub(crate) use graph_offers::walk_graph;
 pub(crate) use row_offers::RowOffers;
 pub(crate) use scan_offers::ScanOffers;
 pub(crate) use tree_offers::TreeOffers;

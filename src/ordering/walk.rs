@@ -41,10 +41,10 @@ pub(crate) struct Offer {
     pub step: u32,
 }
 
-const UNREACHED: Offer = Offer { level: f64::INFINITY, step: NONE };
+pub(super) const UNREACHED: Offer = Offer { level: f64::INFINITY, step: NONE };
 
 /// Rows in one task of a pass over the result.
-const TASK: usize = 1 << 14;
+pub(super) const TASK: usize = 1 << 14;
 
 #[derive(Debug, Clone, Copy, bytemuck::Zeroable)]
 struct Standing {
@@ -223,9 +223,6 @@ fn by_row(
     drop(standings);
     let core_distances =
         workers.tabulate(rows, |row| core_distances[groups.points[row] as usize])?;
-    let first_copy = |row: usize| groups.first_rows[groups.points[row] as usize];
-    let first_copies =
-        workers.tabulate(if groups.has_duplicates() { rows } else { 0 }, first_copy)?;
     Ok(ClusterOrder {
         ordering,
         core_distances,
@@ -233,15 +230,21 @@ fn by_row(
         predecessor,
         border_distances,
         border_sources,
-        first_copies,
+        first_copies: first_copies(groups, workers)?,
         min_samples: 1,
         sample_weight: None,
         recall: 1.0,
     })
 }
 
+/// [`ClusterOrder::first_copies`].
+pub(super) fn first_copies(groups: &Groups, workers: &Workers) -> Result<Vec<u32>> {
+    let rows = if groups.has_duplicates() { groups.points.len() } else { 0 };
+    workers.tabulate(rows, |row| groups.first_rows[groups.points[row] as usize])
+}
+
 /// The level and the source of each row's offer.
-fn unzip(
+pub(super) fn unzip(
     rows: usize,
     offer: impl Fn(usize) -> Offer + Sync,
     workers: &Workers,

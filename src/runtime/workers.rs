@@ -5,7 +5,7 @@
 //! so tasks must be short, or call [`Workers::advance`] as they go.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle, ThreadId};
@@ -209,6 +209,21 @@ impl<'a> Workers<'a> {
             Ok(())
         })?;
         Ok(values)
+    }
+
+    /// The inverse of a permutation of `0..len`.
+    pub fn invert(
+        &self,
+        len: usize,
+        permutation: impl Fn(usize) -> usize + Sync,
+    ) -> Result<Vec<u32>> {
+        memory::expect(len, size_of::<u32>())?;
+        let inverse: Vec<AtomicU32> = bytemuck::zeroed_vec(len);
+        self.map(spans(len, 1 << 14), |span| {
+            span.for_each(|i| inverse[permutation(i)].store(i as u32, Relaxed));
+            Ok(())
+        })?;
+        Ok(inverse.into_iter().map(AtomicU32::into_inner).collect())
     }
 
     fn on_threads(&self, helpers: usize, work: &(dyn Fn() + Sync)) {

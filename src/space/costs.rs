@@ -43,7 +43,11 @@ impl Costs {
     pub fn of(geometry: &Geometry) -> Self {
         let (columns, is_coded) = (geometry.columns() as f64, Squares::of(geometry).is_some());
         let column_cost = match geometry.kernel {
-            Kernel::Powers { p, .. } if Shape::root(p) == Shape::Root(p) => 100.0,
+            Kernel::Powers { p, .. } | Kernel::Periodic { p, .. }
+                if Shape::root(p) == Shape::Root(p) =>
+            {
+                100.0
+            }
             Kernel::Canberra { .. } => 3.0,
             _ => 1.0,
         };

@@ -277,6 +277,8 @@ impl Pair<'_> {
             lineage: &Lineage::new(&alone, len, density.scale, workers)?,
             rows: &alone,
             lightest: &weights,
+            are_lists_whole: true,
+            may_leave_ties: false,
         };
         let findings = self.scanner.lightest_edges(&searchers, &components, workers)?;
         let edges = findings.into_iter().flat_map(|found| found.edges);

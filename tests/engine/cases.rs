@@ -24,9 +24,13 @@ pub enum Shape {
     HeavyTails,
     /// A number, and the cluster as one-hot columns.
     Categories,
+    /// A few days in milliseconds beside coordinates, so that most edges between the days tie.
+    Dates,
+    /// Answers from 1 to 5.
+    Ratings,
 }
 
-const SHAPES: [Shape; 10] = [
+pub const SHAPES: [Shape; 12] = [
     Shape::Continuous,
     Shape::Integer,
     Shape::OneDecimal,
@@ -37,6 +41,8 @@ const SHAPES: [Shape; 10] = [
     Shape::NearDuplicates,
     Shape::HeavyTails,
     Shape::Categories,
+    Shape::Dates,
+    Shape::Ratings,
 ];
 
 impl Shape {
@@ -65,6 +71,11 @@ impl Shape {
                     Self::Offset => 1.7e9 + x * 10f64.powi(3 * (column % 3) as i32 - 3),
                     Self::Categories if column == 0 => noise,
                     Self::Categories => f64::from(column % centres.len() == cluster),
+                    Self::Dates if column == 0 => {
+                        1.7e12 + 864e5 * f64::from(rng.random_range(0..4))
+                    }
+                    Self::Dates => 0.3 * x,
+                    Self::Ratings => f64::from(rng.random_range(1..6)),
                     Self::HeavyTails => noise / rng.random::<f64>().powi(4),
                 }
             };
@@ -79,6 +90,14 @@ impl Shape {
         }
         rows
     }
+}
+
+/// Weights that are far lighter in one half of the space. Their sums are exact.
+pub fn uneven_weights(rows: &Matrix, rng: &mut StdRng) -> Vec<f64> {
+    let light = *[0.0, 0.5f64.powi(20), 0.5f64.powi(7)].choose(rng).unwrap();
+    let (heavy, edge) = (*[1.0, 0.75].choose(rng).unwrap(), rows[0][rows[0].len() - 1]);
+    let weight = |row: &Vec<f64>| if row[row.len() - 1] > edge { light } else { heavy };
+    [2.0].into_iter().chain(rows[1..].iter().map(weight)).collect()
 }
 
 /// One input, with new rows of the same kind.
@@ -100,7 +119,7 @@ impl Case {
         let shape = *SHAPES.choose(&mut rng).unwrap();
         let columns = *[1, 2, 2, 2, 3, 3, 4, 7, 12, 40, 70].choose(&mut rng).unwrap();
         let mut rows = shape.rows(len + len / 2 + 1, columns, &mut rng);
-        let metric = match rng.random_range(0..18) {
+        let metric = match rng.random_range(0..20) {
             0 => Metric::SquaredEuclidean,
             1 => Metric::Manhattan,
             2 => Metric::Chebyshev,
@@ -109,10 +128,17 @@ impl Case {
                 variances: (0..columns).map(|_| rng.random_range(0.1..9.0)).collect(),
             },
             5 => Metric::Hamming,
-            6 | 7 if !matches!(shape, Shape::NearDuplicates) => Metric::Cosine,
+            6 | 7 if !matches!(shape, Shape::NearDuplicates | Shape::Dates) => Metric::Cosine,
             8 => Metric::Boolean(BooleanMetric::Jaccard),
             9 => Metric::Canberra,
             10 => Metric::BrayCurtis,
+            11 | 12 => Metric::Periodic {
+                p: *[1.0, 2.0, 2.0, f64::INFINITY].choose(&mut rng).unwrap(),
+                weights: None,
+                boxsize: (0..columns)
+                    .map(|_| *[0.7, 8.0, 20.0, f64::INFINITY].choose(&mut rng).unwrap())
+                    .collect(),
+            },
             _ => Metric::Euclidean,
         };
         if metric == Metric::BrayCurtis {
@@ -134,6 +160,8 @@ impl Case {
                 .map(|row| if row == 0 { 2.0 } else { *kinds.choose(&mut rng).unwrap() })
                 .collect::<Vec<_>>()
         });
+        let weights =
+            weights.or_else(|| rng.random_bool(0.15).then(|| uneven_weights(&rows, &mut rng)));
         let total = weights.as_ref().map_or(len, |weights| weights.iter().sum::<f64>() as usize);
         let min_samples =
             total.min(*[1, 2, 2, 3, 4, 5, 5, 10, 10, 17, 60, 150].choose(&mut rng).unwrap());
@@ -171,6 +199,8 @@ impl Case {
         let routes = searches.into_iter().flat_map(|search| [(search, None), (search, Some(0))]);
         // The first route has a budget that may run out at any stage.
         let routes = routes.chain([(SearchMethod::Auto, Some(self.min_samples + 1))]).skip(2);
+        // This one leaves no room for lists, so that all points are crowded.
+        let routes = routes.chain([(SearchMethod::Tree, Some(self.min_samples - 1))]);
         let route = |(search, stored_neighbours)| {
             let threads = [1, 2, 7, 64].choose(&mut rng).copied();
             let levels = [Instructions::Scalar, Instructions::Avx2, Instructions::Widest];
@@ -220,7 +250,9 @@ impl Forms {
     }
 
     pub fn as_features<'a>(&'a self, metric: &'a Metric) -> [Data<'a>; 2] {
-        [Data::Dense(self.dense(), metric), Data::Sparse(self.sparse(), metric)]
+        let dense = Data::Dense(self.dense(), metric);
+        let is_dense_only = matches!(metric, Metric::Periodic { .. });
+        [dense, if is_dense_only { dense } else { Data::Sparse(self.sparse(), metric) }]
     }
 
     pub fn as_distances(&self) -> [Data<'_>; 3] {

@@ -35,7 +35,7 @@ fn clumps_at_tied_distances_equal_the_twin() {
         let search = *[SearchMethod::Tree, SearchMethod::Scan].choose(&mut rng).unwrap();
         let optics = Optics { search, ..Optics::new(rng.random_range(1..=size)) };
         let order = optics.fit(Data::Dense(Forms::new(&rows, 0.0).dense(), metric)).unwrap();
-        assert!(order == twin::walk(&twin::among(metric, &rows), &optics));
+        assert!(twin::without_copies(order) == twin::walk(&twin::among(metric, &rows), &optics));
     });
 }
 
@@ -54,7 +54,7 @@ fn a_fit_that_gives_up_its_tree_for_a_scan_equals_the_twin() {
         let order = Optics { runtime, ..Optics::new(5) }.fit(Forms::new(&rows, 0.0).dense());
         assert!(order.unwrap() == expected);
         let stages = stages.into_inner().unwrap();
-        assert!(stages.windows(2).any(|pair| pair == ["spanning tree", "indexing"]), "{stages:?}");
+        assert!(stages.windows(2).any(|pair| pair == ["spanning tree", "coding"]), "{stages:?}");
     }
 }
 

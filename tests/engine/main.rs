@@ -5,6 +5,7 @@
 mod cases;
 mod clumps;
 mod fast;
+mod parts;
 mod twin;
 
 use std::ops::Range;
@@ -165,7 +166,8 @@ fn predictions_equal_the_twin() {
                 Predictor::new(fitted, core_distances, optics.max_eps, Runtime::default()).unwrap();
             let found = predictor.predict(new, optics.runtime).unwrap();
             assert!((found.sources, found.reachability) == expected, "{route}");
-            let is_raw = !matches!(metric, Metric::Cosine | Metric::Boolean(_));
+            let is_raw =
+                !matches!(metric, Metric::Cosine | Metric::Boolean(_) | Metric::Periodic { .. });
             if is_raw && matches!(new, Data::Dense(..) | Data::Sparse(..)) {
                 let equal =
                     |new| case.rows.iter().position(|row| row == new).map_or(-1, |at| at as isize);

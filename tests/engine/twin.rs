@@ -26,6 +26,20 @@ fn distance(metric: &Metric, a: &[f64], b: &[f64]) -> f64 {
         Metric::Minkowski { p, weights: None } => {
             sum(&mut gaps.map(|gap| gap.powf(*p))).powf(1.0 / p)
         }
+        Metric::Periodic { p, weights: None, boxsize } => {
+            let gap = |((a, b), &size): ((&f64, &f64), &f64)| {
+                let wrap = |x: &f64| if size.is_finite() { x.rem_euclid(size) % size } else { *x };
+                let gap = (wrap(a) - wrap(b)).abs();
+                gap.min(size - gap)
+            };
+            let gaps: Vec<f64> = a.iter().zip(b).zip(boxsize).map(gap).collect();
+            let open = match p {
+                1.0 => Metric::Manhattan,
+                2.0 => Metric::Euclidean,
+                _ => Metric::Chebyshev,
+            };
+            distance(&open, &gaps, &vec![0.0; gaps.len()])
+        }
         Metric::StandardisedEuclidean { variances } => {
             sum(&mut gaps.zip(variances).map(|(gap, variance)| gap * gap / variance)).sqrt()
         }

@@ -15,10 +15,7 @@ impl Tree {
         if let Some(least) = offerers.by_node.get() {
             return Ok(least);
         }
-        let of_leaf = |points: std::ops::Range<usize>| {
-            offerers.core_keys[points].iter().copied().fold(f64::INFINITY, f64::min)
-        };
-        let least = self.summarise(workers, of_leaf, f64::min)?;
+        let least = self.summarise(workers, |point| offerers.core_keys[point], f64::min)?;
         Ok(offerers.by_node.get_or_init(|| least))
     }
 
@@ -93,7 +90,7 @@ impl<S: Simd> Visitor<S> for Lanes<'_, S> {
     }
 
     #[inline(always)]
-    fn refine(&self, simd: S, node: u32, bounds: S::f64s) -> S::f64s {
+    fn refine(&mut self, simd: S, node: u32, bounds: S::f64s) -> S::f64s {
         self.offers(simd, bounds, self.descent.least_cores[node as usize])
     }
 

@@ -1,14 +1,19 @@
 //! The tree's search for the lightest edges out of components.
 //!
 //! A lane skips a subtree that lies inside its own component, or whose points all have a core key
-//! above its bound.
+//! above its bound. Where ties are massed, as between two groups that are far apart beside their
+//! width, it also skips a subtree whose edges can only tie with those that it has.
+
+use std::sync::OnceLock;
 
 use pulp::Simd;
 
+use super::packet::by_lane;
 use super::{Packet, Tree, Visitor};
 use crate::Result;
 use crate::index::blocks::{BLOCK, any_within, lanes, lanes_mut};
 use crate::index::patience::Round;
+use crate::index::ties::Kinship;
 use crate::index::{Components, Edge, Findings};
 use crate::input::NONE;
 use crate::metric::kernel::{Fold, WithFold};
@@ -16,6 +21,9 @@ use crate::runtime::Workers;
 
 /// Searchers in one task.
 const TASK: usize = 512;
+
+/// Ties are massed once a task has met this many.
+const MASSED: usize = 256;
 
 /// The label of a node whose core points are in several components.
 const MIXED: u32 = NONE - 1;
@@ -51,16 +59,13 @@ pub(super) fn search(
         least_core: components.core_keys[point],
         label: components.labels[point],
     };
-    let summaries = tree.summarise(
-        workers,
-        |points| points.clone().map(of_point).fold(of_point(points.start), Summary::merge),
-        Summary::merge,
-    )?;
+    let summaries = &tree.summarise(workers, of_point, Summary::merge)?;
+    let kinships = &OnceLock::new();
     let round = &components.budget.patience.round(searchers.len(), components.lightest.len());
     workers.map(searchers.chunks(TASK), |searchers| {
         tree.kernel.dispatch(
             workers.arch,
-            Task { tree, summaries: &summaries, searchers, components, round, workers },
+            Task { tree, summaries, kinships, searchers, components, round, workers },
         )
     })
 }
@@ -68,6 +73,8 @@ pub(super) fn search(
 struct Task<'a> {
     tree: &'a Tree,
     summaries: &'a [Summary],
+    /// By node. They are made when ties are first massed.
+    kinships: &'a OnceLock<Result<Vec<Kinship>>>,
     searchers: &'a [u32],
     components: &'a Components<'a>,
     round: &'a Round<'a>,
@@ -87,7 +94,10 @@ impl WithFold for Task<'_> {
             points: &[],
             labels: zero,
             cores: zero,
+            lightest: zero,
             bound: zero,
+            kinships: &[],
+            levels: [Level::default(); BLOCK],
             floor: zero,
             leaves: 0,
             reported: 0,
@@ -98,13 +108,10 @@ impl WithFold for Task<'_> {
             if components.budget.is_exceeded() {
                 break;
             }
-            // Spare lanes repeat the last point.
-            for lane in 0..S::F64_LANES {
-                let point = points[lane.min(points.len() - 1)] as usize;
-                packet.set_lane(lane, self.tree.blocks.point(point));
-                lanes_mut::<S>(&mut search.labels)[lane] = f64::from(components.labels[point]);
-                lanes_mut::<S>(&mut search.cores)[lane] = components.core_keys[point];
-            }
+            packet.set_scattered(self.tree, points, |&point| point);
+            search.labels =
+                by_lane(simd, points, |&point| components.labels[point as usize].into());
+            search.cores = by_lane(simd, points, |&point| components.core_keys[point as usize]);
             (search.points, search.floor) = (points, simd.splat_f64s(f64::INFINITY));
             search.read_bounds(simd);
             packet.search(simd, fold, self.tree, None, &mut search);
@@ -123,12 +130,47 @@ impl WithFold for Task<'_> {
     }
 }
 
+/// The level of a key, and the first and the last key that tie with it.
+#[derive(Clone, Copy, Default)]
+struct Level {
+    key: f64,
+    level: f64,
+    keys: [f64; 2],
+}
+
+impl Level {
+    fn of(key: f64, components: &Components) -> Self {
+        let level = components.density.scale.level(key);
+        let below = (level > 0.0).then(|| components.density.scale.last_key_at(level.next_down()));
+        Self {
+            key,
+            level,
+            keys: [below.map_or(0.0, f64::next_up), components.density.reach(level)],
+        }
+    }
+}
+
+impl<'a> Task<'a> {
+    /// Without the memory for them, it is empty, and the search takes longer.
+    #[cold]
+    fn kinships(&self) -> &'a [Kinship] {
+        let of_point = |point| Kinship::of(point, self.components);
+        let summarise = |workers: &Workers| self.tree.summarise(workers, of_point, Kinship::merge);
+        self.kinships.get_or_init(|| self.workers.alone(summarise)).as_deref().unwrap_or_default()
+    }
+}
+
 struct Search<'a, S: Simd> {
     task: &'a Task<'a>,
     points: &'a [u32],
     labels: S::f64s,
     cores: S::f64s,
+    /// The weight of the component's lightest edge so far, and a bound on its ties.
+    lightest: S::f64s,
     bound: S::f64s,
+    /// These are empty until ties are massed. From then on `levels` holds those of `lightest`.
+    kinships: &'a [Kinship],
+    levels: [Level; BLOCK],
     /// The least that was seen of unlisted edges to other components, or of bounds on them.
     floor: S::f64s,
     /// Leaves visited since the last report, and the searchers that were done by then.
@@ -140,7 +182,10 @@ struct Search<'a, S: Simd> {
 impl<S: Simd> Search<'_, S> {
     fn report(&mut self) -> Result<()> {
         let done = self.findings.floors.len();
-        self.task.round.spend(done - self.reported, self.leaves * S::F64_LANES);
+        // A scan could not take over, as it needs whole lists.
+        if self.task.components.are_lists_whole {
+            self.task.round.spend(done - self.reported, self.leaves * S::F64_LANES);
+        }
         (self.leaves, self.reported) = (0, done);
         self.task.workers.advance(0)
     }
@@ -152,8 +197,39 @@ impl<S: Simd> Search<'_, S> {
         for lane in lanes_mut::<S>(&mut lightest) {
             *lane = components.lightest(*lane as u32);
         }
-        let reach = components.density.scale.above_ties_of(simd, lightest);
-        self.bound = simd.min_f64s(reach, simd.splat_f64s(components.density.max_key));
+        let mut reach = components.density.scale.above_ties_of(simd, lightest);
+        if !self.kinships.is_empty() {
+            let lanes = lanes::<S>(&lightest).iter().zip(lanes_mut::<S>(&mut reach));
+            for (level, (&key, reach)) in self.levels.iter_mut().zip(lanes) {
+                if level.key != key || key == 0.0 {
+                    *level = Level::of(key, components);
+                }
+                *reach = level.keys[1];
+            }
+        }
+        // What ties with a lane's core key is in its neighbourhood.
+        let is_done = simd.less_than_or_equal_f64s(lightest, self.cores);
+        let reach = simd.min_f64s(reach, simd.splat_f64s(components.density.max_key));
+        (self.lightest, self.bound) =
+            (lightest, simd.select_f64s(is_done, simd.splat_f64s(-1.0), reach));
+    }
+
+    /// Makes `bounds` infinite in the lanes for which the node has only needless ties.
+    #[inline(always)]
+    fn unless_tied(&mut self, node: u32, mut bounds: S::f64s) -> S::f64s {
+        let (kinship, components) = (&self.kinships[node as usize], self.task.components);
+        let Some(ties) = &self.findings.ties else { return bounds };
+        let lanes = lanes_mut::<S>(&mut bounds).iter_mut().zip(lanes_mut::<S>(&mut self.floor));
+        for (lane, (bound, floor)) in lanes.enumerate() {
+            let (Level { key, level, keys }, point) =
+                (self.levels[lane], self.points[lane.min(self.points.len() - 1)]);
+            if (keys[0]..=keys[1]).contains(bound)
+                && ties.cover(point, kinship, key, level, components)
+            {
+                (*floor, *bound) = (floor.min(*bound), f64::INFINITY);
+            }
+        }
+        bounds
     }
 
     /// Makes `keys` infinite in the lanes of the component `label`.
@@ -171,13 +247,24 @@ impl<S: Simd> Visitor<S> for Search<'_, S> {
     }
 
     #[inline(always)]
-    fn refine(&self, simd: S, node: u32, bounds: S::f64s) -> S::f64s {
-        let summary = self.task.summaries[node as usize];
-        self.unless_inside(
-            simd,
-            summary.label,
-            simd.max_f64s(bounds, simd.splat_f64s(summary.least_core)),
-        )
+    fn refine(&mut self, simd: S, node: u32, bounds: S::f64s) -> S::f64s {
+        let (summary, infinity) =
+            (self.task.summaries[node as usize], simd.splat_f64s(f64::INFINITY));
+        let least_core = simd.splat_f64s(summary.least_core);
+        let mut bounds = self.unless_inside(simd, summary.label, simd.max_f64s(bounds, least_core));
+        if !self.task.components.are_lists_whole {
+            let is_listed = simd.less_than_or_equal_f64s(self.lightest, least_core);
+            self.skip(simd, simd.select_f64s(is_listed, bounds, infinity));
+            bounds = simd.select_f64s(is_listed, infinity, bounds);
+        }
+        if self.kinships.is_empty() { bounds } else { self.unless_tied(node, bounds) }
+    }
+
+    #[inline(always)]
+    fn prefers_left(&self, left: u32, right: u32) -> bool {
+        let lowest_row =
+            |node: u32| self.kinships.get(node as usize).map(|kinship| kinship.lowest_row);
+        lowest_row(left) <= lowest_row(right)
     }
 
     #[inline(always)]
@@ -197,9 +284,10 @@ impl<S: Simd> Visitor<S> for Search<'_, S> {
             .zip(&components.core_keys[span.clone()])
             .zip(&components.labels[span.clone()])
         {
-            let unlisted =
-                simd.less_than_f64s(simd.max_f64s(self.cores, simd.splat_f64s(core)), *keys);
-            *keys = self.unless_inside(simd, label, simd.select_f64s(unlisted, *keys, infinity));
+            let cores = simd.max_f64s(self.cores, simd.splat_f64s(core));
+            let if_listed = if components.are_lists_whole { infinity } else { cores };
+            let weights = simd.select_f64s(simd.less_than_f64s(cores, *keys), *keys, if_listed);
+            *keys = self.unless_inside(simd, label, weights);
             least = simd.min_f64s(least, *keys);
         }
         self.skip(simd, least);
@@ -209,14 +297,25 @@ impl<S: Simd> Visitor<S> for Search<'_, S> {
         for (lane, &from) in self.points.iter().enumerate() {
             let (least, bound) = (lanes::<S>(&least)[lane], lanes::<S>(&self.bound)[lane]);
             if least <= bound {
-                let bound = components.density.bound(least).min(components.bound(from));
+                let bound = components.density.bound(least).min(components.bound(from)).min(bound);
                 for (keys, to) in keys.iter().zip(span.clone()) {
-                    let key = lanes::<S>(keys)[lane];
-                    if key <= bound {
-                        self.findings.record(Edge { from, to: to as u32, key }, components);
+                    let edge = Edge { from, to: to as u32, key: lanes::<S>(keys)[lane] };
+                    if edge.key > bound {
+                        continue;
+                    }
+                    if components.is_unlisted(edge) {
+                        self.findings.record(edge, components);
+                    } else if components.lower(components.labels[from as usize], edge.key) {
+                        self.findings.edges.push(edge);
                     }
                 }
             }
+        }
+        let is_massed = self.findings.needless
+            + self.findings.ties.as_ref().map_or(0, |ties| ties.count)
+            > MASSED;
+        if is_massed && components.may_leave_ties && !self.findings.has_left_ties {
+            (self.kinships, self.findings.has_left_ties) = (self.task.kinships(), true);
         }
         self.read_bounds(simd);
     }

@@ -7,9 +7,13 @@
 mod build;
 mod cheapest;
 mod cut;
+mod least;
 mod lightest;
+mod nearest;
 mod neighbours;
 mod packet;
+mod selection;
+mod unbeaten;
 
 use pulp::Simd;
 
@@ -17,10 +21,12 @@ use super::blocks::Blocks;
 use super::{Budget, Components, Density, Findings, Index, Neighbourhoods};
 use crate::Result;
 use crate::metric::kernel::{Fold, Kernel, Tally, WithFold};
-use crate::runtime::Workers;
+use crate::runtime::{Workers, memory};
 
+pub(crate) use least::{Goal, Least, Limits};
 pub(crate) use neighbours::Queries;
 pub(crate) use packet::{Packet, Visitor};
+pub(crate) use unbeaten::{Facts, Unbeaten, Wanted};
 
 /// One column of the boxes of an inner node's two children.
 #[derive(Debug, Clone, Copy, bytemuck::Zeroable)]
@@ -68,9 +74,8 @@ impl Tree {
         let mut tallies = [Tally::new(simd, fold); N];
         for (column, (sides, &query)) in sides.iter().zip(queries).enumerate() {
             for (child, tally) in children.into_iter().zip(&mut tallies) {
-                let above = simd.max_f64s(query, simd.splat_f64s(sides.low[child]));
-                let nearest = simd.min_f64s(above, simd.splat_f64s(sides.high[child]));
-                tally.add_box(column, query, nearest);
+                let sides = [simd.splat_f64s(sides.low[child]), simd.splat_f64s(sides.high[child])];
+                tally.add_box(column, query, sides);
             }
         }
         let mut bounds = [simd.splat_f64s(0.0); N];
@@ -80,31 +85,56 @@ impl Tree {
         bounds
     }
 
-    /// A value for each node: `leaf` of its points for a leaf, `merge` of its children otherwise.
+    /// A value for each node: the `merge` of the values of its points.
     pub fn summarise<T: Copy + bytemuck::Zeroable + Send>(
         &self,
         workers: &Workers,
-        leaf: impl Fn(std::ops::Range<usize>) -> T + Sync,
-        merge: impl Fn(T, T) -> T,
+        of_point: impl Fn(usize) -> T + Sync,
+        merge: impl Fn(T, T) -> T + Sync,
     ) -> Result<Vec<T>> {
-        fn fill<T: Copy>(
-            tree: &Tree,
-            node: u32,
-            values: &mut [T],
-            merge: &impl Fn(T, T) -> T,
-        ) -> T {
-            if leaf_block(node).is_none() {
-                let [left, right] = tree.children(node);
-                values[node as usize] =
-                    merge(fill(tree, left, values, merge), fill(tree, right, values, merge));
+        /// The most nodes of a subtree that is one task.
+        const TASK: usize = 4096;
+        struct Filler<'a, P, M>(&'a Tree, P, M);
+        impl<T: Copy, P: Fn(usize) -> T, M: Fn(T, T) -> T> Filler<'_, P, M> {
+            /// `values` are those of the subtree of `node`, whose nodes are numbered from `first`.
+            fn fill(&self, node: u32, first: usize, values: &mut [T]) -> T {
+                let Self(tree, of_point, merge) = self;
+                let value = match leaf_block(node) {
+                    Some(block) => {
+                        let points = tree.blocks.span(block);
+                        (points.start + 1..points.end)
+                            .map(of_point)
+                            .fold(of_point(points.start), merge)
+                    }
+                    None => {
+                        let [left, right] = tree.children(node);
+                        merge(self.fill(left, first, values), self.fill(right, first, values))
+                    }
+                };
+                values[node as usize - first] = value;
+                value
             }
-            values[node as usize]
         }
-        let of_leaf = |node| {
-            leaf_block(node as u32).map_or_else(T::zeroed, |block| leaf(self.blocks.span(block)))
-        };
-        let mut values = workers.tabulate(2 * self.blocks.count(), of_leaf)?;
-        fill(self, self.root, &mut values, &merge);
+        memory::expect(2 * self.blocks.count(), size_of::<T>())?;
+        let mut values: Vec<T> = bytemuck::zeroed_vec(2 * self.blocks.count());
+        let (mut pending, mut tasks, mut above) =
+            (vec![(self.root, 1, &mut values[1..])], Vec::new(), Vec::new());
+        while let Some((node, first, values)) = pending.pop() {
+            if values.len() <= TASK {
+                tasks.push((node, first, values));
+            } else {
+                let ([left, right], (before, rest)) =
+                    (self.children(node), values.split_at_mut(node as usize - first));
+                pending.extend([(right, node as usize + 1, &mut rest[1..]), (left, first, before)]);
+                above.push(node);
+            }
+        }
+        let filler = Filler(self, of_point, &merge);
+        workers.map(tasks, |(node, first, values)| Ok(filler.fill(node, first, values)))?;
+        for &node in above.iter().rev() {
+            let [left, right] = self.children(node);
+            values[node as usize] = merge(values[left as usize], values[right as usize]);
+        }
         Ok(values)
     }
 }
@@ -112,6 +142,10 @@ impl Tree {
 impl Index for Tree {
     fn rows(&self) -> &[u32] {
         &self.rows
+    }
+
+    fn as_tree(&self) -> Option<&Tree> {
+        Some(self)
     }
 
     fn keys(&self, point: u32, others: &[u32], keys: &mut [f64]) -> Result<()> {
@@ -137,7 +171,7 @@ impl Index for Tree {
         budget: &Budget,
         workers: &Workers,
     ) -> Result<Option<Neighbourhoods>> {
-        let neighbourhoods = neighbours::self_join(self, density, Some(budget), workers)?;
+        let (neighbourhoods, _) = self.self_join(density, usize::MAX, budget, workers)?;
         Ok((!budget.is_exceeded()).then_some(neighbourhoods))
     }
 

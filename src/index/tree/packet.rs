@@ -16,8 +16,14 @@ pub(crate) trait Visitor<S: Simd> {
 
     /// Raises the lower bounds on a node's keys, if more is known than its box.
     #[inline(always)]
-    fn refine(&self, _simd: S, _node: u32, bounds: S::f64s) -> S::f64s {
+    fn refine(&mut self, _simd: S, _node: u32, bounds: S::f64s) -> S::f64s {
         bounds
+    }
+
+    /// Which of two children comes first if their bounds are equal.
+    #[inline(always)]
+    fn prefers_left(&self, _left: u32, _right: u32) -> bool {
+        true
     }
 
     /// Notes the lower bounds of a node that no lane needs.
@@ -26,6 +32,23 @@ pub(crate) trait Visitor<S: Simd> {
 
     /// Takes the keys to each point of a leaf. Those beyond the last point are to be ignored.
     fn leaf(&mut self, simd: S, block: usize, keys: [S::f64s; BLOCK]);
+}
+
+/// A vector of one number for each of `items`. Spare lanes repeat the last.
+#[inline(always)]
+pub(super) fn by_lane<S: Simd, T>(simd: S, items: &[T], number: impl Fn(&T) -> f64) -> S::f64s {
+    let mut vector = simd.splat_f64s(0.0);
+    for (lane, slot) in lanes_mut::<S>(&mut vector).iter_mut().enumerate() {
+        *slot = number(&items[lane.min(items.len() - 1)]);
+    }
+    vector
+}
+
+/// In each lane a bound that excludes the key and its ties, but no smaller key.
+#[inline(always)]
+pub(super) fn just_below<S: Simd>(simd: S, keys: S::f64s) -> S::f64s {
+    let lower = simd.mul_f64s(keys, simd.splat_f64s(1.0 - f64::EPSILON / 2.0));
+    simd.select_f64s(simd.equal_f64s(keys, simd.splat_f64s(0.0)), simd.splat_f64s(-1.0), lower)
 }
 
 pub(crate) struct Packet<S: Simd> {
@@ -48,6 +71,17 @@ impl<S: Simd> Packet<S> {
     pub fn set_lane(&mut self, lane: usize, query: impl Iterator<Item = f64>) {
         for (vector, value) in self.queries.iter_mut().zip(query) {
             lanes_mut::<S>(vector)[lane] = value;
+        }
+    }
+
+    /// Loads the tree's own point of each of `items`. Spare lanes repeat the last.
+    #[inline(always)]
+    pub fn set_scattered<T>(&mut self, tree: &Tree, items: &[T], point: impl Fn(&T) -> u32) {
+        for lane in 0..S::F64_LANES {
+            self.set_lane(
+                lane,
+                tree.blocks.point(point(&items[lane.min(items.len() - 1)]) as usize),
+            );
         }
     }
 
@@ -99,7 +133,13 @@ impl<S: Simd> Packet<S> {
                             simd.min_f64s(to_left, bound),
                             simd.min_f64s(to_right, bound),
                         );
-                        let (near, far) = if simd.reduce_sum_f64s(lead) <= 0.0 {
+                        let lead = simd.reduce_sum_f64s(lead);
+                        let is_left = if lead == 0.0 {
+                            visitor.prefers_left(left, right)
+                        } else {
+                            lead < 0.0
+                        };
+                        let (near, far) = if is_left {
                             (left, (to_right, right))
                         } else {
                             (right, (to_left, left))
