@@ -4,8 +4,6 @@ import numpy as np
 
 from optics_rs import OPTICS
 
-EARTH_RADIUS_KM = 6371.0
-
 # Six places of different extent around one city, and fixes taken on the way between them.
 rng = np.random.default_rng(0)
 centres = [
@@ -22,15 +20,16 @@ fixes = [
 ]
 degrees = np.vstack([*fixes, rng.uniform((48.05, 11.4), (48.4, 11.85), (150, 2))])
 
-# Haversine takes latitude, then longitude, in radians, and measures in Earth radii.
-model = OPTICS(min_samples=10, metric="haversine").fit(np.radians(degrees))
+# Haversine takes latitude, then longitude, and measures in the unit of the radius.
+earth = {"radius": 6371, "degrees": True}
+model = OPTICS(min_samples=10, metric="haversine", metric_params=earth).fit(degrees)
 
 places = model.extract_hdbscan(min_cluster_size=50)
 print(f"{places.n_clusters} places")
 for place in places.clusters:
     latitude, longitude = np.median(degrees[place.members], axis=0)
-    gap = place.parent.split_level * EARTH_RADIUS_KM
+    gap = place.parent.split_level
     print(f"  {latitude:.2f}, {longitude:.2f}: {place.size} fixes, set apart at {gap:.1f} km")
 
 for km in [0.3, 3]:
-    print(f"{model.extract_dbscan(km / EARTH_RADIUS_KM).n_clusters} clusters at {km} km")
+    print(f"{model.extract_dbscan(km).n_clusters} clusters at {km} km")

@@ -17,6 +17,9 @@ class Formula(NamedTuple):
     p: float = 2.0
     vector: Floats | None = None
     matrix: Floats | None = None
+    boxsize: list[float] | None = None
+    radius: float = 1.0
+    degrees: bool = False
 
 
 class Compressed(NamedTuple):

@@ -37,10 +37,12 @@ _ALIASES = {"matching": "hamming", "sokalmichener": "rogerstanimoto"}
 
 # The entries of metric_params that each metric takes.
 _PARAMETERS = {
-    **dict.fromkeys([*_POWERS, *BOOLEAN, "braycurtis", "canberra", "correlation"], ("w",)),
+    **dict.fromkeys([*BOOLEAN, "braycurtis", "canberra", "correlation"], ("w",)),
     **dict.fromkeys(["cosine", "hamming", "sqeuclidean"], ("w",)),
-    **dict.fromkeys(["haversine", "precomputed"], ()),
-    **dict.fromkeys(["minkowski", "wminkowski"], ("p", "w")),
+    **dict.fromkeys(_POWERS, ("w", "boxsize")),
+    **dict.fromkeys(["minkowski", "wminkowski"], ("p", "w", "boxsize")),
+    "precomputed": (),
+    "haversine": ("radius", "degrees"),
     "seuclidean": ("V",),
     "mahalanobis": ("V", "VI"),
     "nan_euclidean": ("squared", "missing_values", "copy"),
@@ -150,11 +152,18 @@ def resolve(
     params = {key: value for key, value in params.items() if value is not None}
     if "w" in params:
         params["w"] = _per_column("w", params["w"], X)
+    if "boxsize" in params:
+        params["boxsize"] = _periods(params["boxsize"], X.shape[1])
 
     if name in _POWERS:
         return Metric("minkowski", params | {"p": float(_POWERS[name])})
     if name in ("minkowski", "wminkowski"):
         return Metric("minkowski", _minkowski(name, p, params))
+    if name == "haversine":
+        rules = {"radius": _parameters.real(0, math.inf, "()"), "degrees": _parameters.BOOLEAN}
+        _parameters.check("the metric 'haversine'", params, **rules)
+        kinds = {"radius": float, "degrees": bool}
+        return Metric(name, {key: kinds[key](value) for key, value in params.items()})
     if name == "seuclidean":
         variances = _per_column("V", params["V"], X) if params else _variances(X, weights)
         return Metric(name, {"V": variances})
@@ -165,6 +174,19 @@ def resolve(
 
 def _per_column(key: str, values: Any, X: Matrix) -> Floats:
     return as_shares(f"metric_params[{key!r}]", values, X.shape[1], "columns")
+
+
+def _periods(boxsize: Any, columns: int) -> list[float]:
+    name = "metric_params['boxsize']"
+    try:
+        sizes = np.broadcast_to(np.asarray(boxsize).astype(float, casting="same_kind"), columns)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be a number, or one for each of the {columns} columns. Got {boxsize!r}."
+        ) from error
+    if not (sizes > 0).all():
+        raise ValueError(f"{name} must be positive, or inf for an open column. Got {boxsize!r}.")
+    return [float(size) for size in sizes]
 
 
 def _minkowski(name: str, p: float | None, params: dict[str, Any]) -> dict[str, Any]:

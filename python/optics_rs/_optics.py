@@ -25,7 +25,8 @@ class OPTICS(OrderingModel):
     p : float, default=2
         The exponent of the Minkowski metric.
     metric_params : dict, default=None
-        Further arguments of the metric.
+        Further arguments of the metric, such as ``{"boxsize": 10}`` for a periodic box, or
+        ``{"radius": 6371, "degrees": True}`` for "haversine" in degrees and kilometres.
     cluster_method : {"xi", "dbscan", "hdbscan", "local_maxima"}, default="xi"
         How ``labels_`` is read off the ordering.
     eps : float, default=None

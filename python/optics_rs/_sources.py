@@ -20,7 +20,7 @@ from ._shards import Shards
 from ._spread import NARROW, SpreadRows, slots
 
 _PRECOMPUTED = Formula("precomputed")
-_DENSE_ONLY = {"correlation", "haversine", "mahalanobis"}
+_DENSE_ONLY = {"correlation", "mahalanobis"}
 
 # Rust reads these types through others of their size.
 _AS_BITS = {"bool": np.uint8, "float16": np.uint16}
@@ -39,6 +39,8 @@ def source(X: Matrix, metric: Metric) -> Source:
         assert formula is not None, "rows are spread only under a metric that Rust computes"
         return Source(Scattered(shards, X.lengths, X.shape[1], slots(X.client)), formula)
     formula, stays_sparse = _formula(metric, X), is_sparse(X) and not is_small_when_dense(X)
+    if formula is not None and (formula.boxsize or formula.name == "haversine"):
+        stays_sparse = False
     if formula is None or (stays_sparse and formula.name in _DENSE_ONLY):
         return Source(_function(X, X, metric), _PRECOMPUTED)
     return _features(X, metric, formula, stays_sparse)
@@ -96,7 +98,9 @@ def _formula(metric: Metric, X: Matrix) -> Formula | None:
     """The metric for Rust, if it has it."""
     name, params = metric
     if name == "minkowski":
-        return Formula("minkowski", params["p"], params.get("w"))
+        return Formula("minkowski", params["p"], params.get("w"), boxsize=params.get("boxsize"))
+    if name == "haversine":
+        return Formula("haversine", **params)
     if name == "seuclidean":
         return Formula("seuclidean", vector=params["V"])
     if name == "mahalanobis":

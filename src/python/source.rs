@@ -15,6 +15,9 @@ struct Formula<'py> {
     p: f64,
     vector: Option<PyReadonlyArray1<'py, f64>>,
     matrix: Option<PyReadonlyArray1<'py, f64>>,
+    boxsize: Option<Vec<f64>>,
+    radius: f64,
+    degrees: bool,
 }
 
 impl Formula<'_> {
@@ -24,6 +27,9 @@ impl Formula<'_> {
             .map(|values| values.as_ref().map(|values| values.as_array().to_vec()));
         Ok(Some(match self.name.as_str() {
             "precomputed" => return Ok(None),
+            "minkowski" if let Some(boxsize) = self.boxsize.clone() => {
+                Metric::Periodic { p: self.p, weights: vector, boxsize }
+            }
             "minkowski" if self.p == 1.0 && vector.is_none() => Metric::Manhattan,
             "minkowski" if self.p == 2.0 && vector.is_none() => Metric::Euclidean,
             "minkowski" => Metric::Minkowski { p: self.p, weights: vector },
@@ -33,7 +39,7 @@ impl Formula<'_> {
                 origin: vector.unwrap_or_default(),
                 factor: matrix.unwrap_or_default(),
             },
-            "haversine" => Metric::Haversine,
+            "haversine" => Metric::GreatCircle { radius: self.radius, degrees: self.degrees },
             "cosine" => Metric::Cosine,
             "correlation" => Metric::Correlation,
             "canberra" => Metric::Canberra,
