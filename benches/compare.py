@@ -5,6 +5,7 @@ python benches/compare.py all
 python benches/compare.py low radius # some groups
 python benches/compare.py quality    # how good the clusters of AutoOPTICS are
 python benches/compare.py recall     # approximate fits
+python benches/compare.py queries    # how good and how quick the methods of a fitted model are
 """
 
 import argparse
@@ -16,13 +17,14 @@ import datasets
 import jobs
 import numpy as np
 import quality
+import queries
 import recall
 from matrix import GROUPS, QUICK
 from measure import measure
 from threadpoolctl import threadpool_info
 
 #: Groups that print tables of their own.
-REPORTS = {"quality": quality.main, "recall": recall.main}
+REPORTS = {"quality": quality.main, "queries": queries.main, "recall": recall.main}
 
 
 def run(job, X, params):

@@ -234,16 +234,21 @@ def speed(with_umap=("letter", "clinc150")):
 TABLES = {table.__name__: table for table in (points, wide, chance, clumps, speed)}
 
 
-def main(names=TABLES):
+def main(names=(), tables=TABLES):
     with warnings.catch_warnings(action="ignore"):
-        for name in names:
-            TABLES[name]()
+        for name in names or tables:
+            tables[name]()
+
+
+def chosen(tables, description):
+    """The tables that the command line names."""
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("tables", nargs="*", metavar="table", help=", ".join(tables))
+    names = parser.parse_args().tables
+    if unknown := set(names) - set(tables):
+        parser.error(f"no such table: {', '.join(unknown)}")
+    return names
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("tables", nargs="*", metavar="table", help=", ".join(TABLES))
-    chosen = parser.parse_args().tables
-    if unknown := set(chosen) - set(TABLES):
-        parser.error(f"no such table: {', '.join(unknown)}")
-    main(chosen or TABLES)
+    main(chosen(TABLES, __doc__))

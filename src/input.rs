@@ -194,6 +194,24 @@ impl OwnedSparse {
         Ok(Some(Self { offsets, indices, values, columns: matrix.columns() }))
     }
 
+    /// The entries of some `rows` whose columns have a `place` among this many new `columns`.
+    pub fn of_entries(
+        matrix: Sparse,
+        rows: &[u32],
+        columns: usize,
+        place: impl Fn(u32) -> Option<u32>,
+    ) -> Result<Self> {
+        let most: usize = rows.iter().map(|&row| matrix.span(row as usize).len()).sum();
+        memory::expect(most + rows.len(), 2 * (size_of::<u32>() + size_of::<f64>()))?;
+        let (mut offsets, mut entries) = (vec![0], (Vec::new(), Vec::new()));
+        for (indices, values) in rows.iter().map(|&row| matrix.row(row as usize)) {
+            let all = indices.iter().zip(values);
+            entries.extend(all.filter_map(|(&column, &value)| Some((place(column)?, value))));
+            offsets.push(entries.0.len());
+        }
+        Ok(Self { offsets, indices: entries.0, values: entries.1, columns })
+    }
+
     /// A copy of the pattern of `matrix`, with these values.
     pub fn like(matrix: Sparse, values: Vec<f64>) -> Result<Self> {
         memory::expect(values.len() + 2 * matrix.rows(), size_of::<u32>())?;

@@ -50,7 +50,7 @@ pub use metric::{BooleanMetric, Metric};
 pub use optics::Optics;
 pub use ordering::ClusterOrder;
 pub use points::RowStore;
-pub use query::{OutlierFactor, Prediction, Predictor};
+pub use query::{Membership, Model, OutlierFactor, Prediction, Predictor, validity_score};
 pub use runtime::{Accelerator, BlockHits, CodedBlock, Instructions, Progress, Runtime};
 pub use space::SearchMethod;
 pub use spread::{Queue, Shard, Shards};

@@ -47,6 +47,9 @@ ROUTES = {
 }
 
 
+SCORES = ("lof", "glosh")
+
+
 def _scores(method):
     return lambda model, X: model.outlier_scores(
         method, X if model.metric == "precomputed" and method != "glosh" else None
@@ -63,6 +66,12 @@ QUESTIONS = {
     "ranges": ("extract_ranges", lambda model, X: model.extract_ranges([(0, 9), (2, 5)])),
     "linkage": ("to_linkage", lambda model, X: model.to_linkage()),
     "predict": ("predict", lambda model, X: model.predict(X)),
+    "likeliest": ("assign_noise", lambda model, X: model.predict(X, noise=False)),
+    "assign_noise": ("assign_noise", lambda model, X: model.assign_noise()),
+    "membership": ("membership", lambda model, X: model.membership(X).toarray()),
+    "summary": ("exemplars", lambda model, X: model.summary()),
+    "score": ("score", lambda model, X: model.score(X)),
+    "novelty": ("outlier_scores", lambda model, X: [model.outlier_scores(at, X) for at in SCORES]),
     **{name: ("outlier_scores", _scores(name)) for name in ("optics_of", "lof", "glosh")},
     "dbscan_star": ("dbscan_clustering", lambda model, X: model.dbscan_clustering(0.6)),
     "clustering": ("clustering_", lambda model, X: model.clustering_),

@@ -1,5 +1,6 @@
 """Ctrl-C stops any call, and leaves no thread and no half-fitted model."""
 
+import copy
 import itertools
 import signal
 import sys
@@ -79,10 +80,19 @@ def test_in_every_stage_of_a_fit(route, monkeypatch):
 def test_in_every_stage_of_a_question(route, monkeypatch):
     estimator, data = ROUTES[route]
     X = data(1500)
-    model, expected = estimator().fit(X), answers(estimator().fit(X), X)
-    for ask in [*questions(model).values(), lambda model, X: sweep(model, X, [3, 9])]:
-        list(interrupt_each_stage(lambda ask=ask: ask(model, X), monkeypatch))
-    assert_same(answers(model, X), expected)
+    model = estimator().fit(X)
+    model, copies = model.with_clustering(model.extract_n_clusters(2).keep([0])), []
+    computed = [ask for name, ask in questions(model).items() if name != "clustering"]
+    for ask in [*computed, lambda model, X: sweep(model, X, [3, 9])]:
+
+        def ask_a_copy(ask=ask):
+            """An earlier call would have left indexes, and so fewer stages."""
+            copies.append(copy.deepcopy(model))
+            ask(copies[-1], X)
+
+        expected = ask(copy.deepcopy(model), X)
+        for _ in interrupt_each_stage(ask_a_copy, monkeypatch):
+            assert_same(ask(copies.pop(), X), expected)
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

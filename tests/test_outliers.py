@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import cdist
-from samples import blobs, generate, outside_file
+from samples import KINDS, blobs, generate, outside_file
 from sklearn.neighbors import LocalOutlierFactor, kneighbors_graph
 
 from optics_rs import OPTICS
@@ -77,12 +77,40 @@ def test_a_neighbour_graph_serves_if_its_rows_are_long_enough():
         model.outlier_scores("lof", short)
 
 
+@pytest.mark.parametrize("columns", [2, 8, 50])
+@pytest.mark.parametrize("metric", ["euclidean", "canberra", "cosine"])
+def test_the_lof_of_new_rows_is_scikit_learns_novelty(columns, metric):
+    X, new = np.split(generate("continuous", 400, columns), [300])
+    expected = -LocalOutlierFactor(9, metric=metric, novelty=True).fit(X).score_samples(new)
+    model = OPTICS(min_samples=10, metric=metric).fit(X)
+    assert_allclose(model.outlier_scores("lof", new), expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("method", [*METHODS, "glosh"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_new_rows_score_on_the_scale_of_fitted_ones(method, kind):
+    X, new = np.split(generate(kind, 1200, 2), [800])
+    model = OPTICS(min_samples=10).fit(X)
+    scores = model.outlier_scores(method, np.vstack([new, [30, 30], [300, 300]]))
+    assert np.median(scores) == pytest.approx(np.median(model.outlier_scores(method)), abs=0.1)
+    assert scores[:-2].max() < scores[-2] < scores[-1] < np.inf
+
+
+@pytest.mark.parametrize("method", [*METHODS, "glosh"])
+def test_new_rows_score_alike_in_every_form(method):
+    X, new = np.split(generate("one_decimal", 120, 2), [90])
+    weights = np.arange(90) % 3 + 1
+    expected = OPTICS(metric="l1").fit(X.repeat(weights, axis=0)).outlier_scores(method, new)
+    for metric in "l1", lambda a, b: np.abs(a - b).sum():
+        model = OPTICS(metric=metric).fit(X, sample_weight=weights)
+        assert_allclose(model.outlier_scores(method, new), expected)
+
+
 def test_misuse_is_named():
     X = blobs()
     model, given = OPTICS().fit(X), OPTICS(metric="precomputed").fit(cdist(X, X))
     for call, cause in [
         (lambda: model.outlier_scores("loop"), "'method'"),
-        (lambda: model.outlier_scores("lof", X), "fitted rows"),
         (given.outlier_scores, "distances again"),
         (lambda: given.outlier_scores("lof", cdist(X[:9], X)), "column for each"),
     ]:

@@ -138,7 +138,7 @@ class AutoOPTICS(Queries):
         with resources(self.n_jobs, self.verbose) as allowed:
             fit = _native.auto_fit(source_to_fit(X, metric), size, weights, self.recall, allowed)
         density = Density(fit["min_samples"], math.inf, weights, float(self.recall))
-        self._keep(fit["order"], density, X, metric)
+        self._keep(fit["order"], density, X, metric, fit["index"])
         self._valleys_.found = fit["valleys"]
         self._set_clustering(self._as_clustering(fit["tree"]))
         self.method_ = "communities" if fit["uses_communities"] else "valleys"

@@ -5,10 +5,9 @@ and nothing recurses, because a hierarchy can be as deep as the data is long.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from . import _parameters
 from ._arrays import MOST_ROWS, as_floats, as_integers
 from ._messages import Floats, Integers
+from ._nodes import Node, Nodes
+from ._notebook import as_html
 from ._significance import Valleys
 from ._stored import pack, unpack
 
@@ -49,7 +50,8 @@ def _node_numbers(owners: ArrayLike) -> NDArray[np.int32]:
 class Clustering:
     """Flat labels, and the hierarchy of clusters that they were chosen from.
 
-    The ``extract_*`` methods return one. Printing it gives an outline of the hierarchy.
+    The ``extract_*`` methods return one. Printing it gives an outline of the hierarchy, and a
+    notebook shows a table of its largest clusters.
 
     Parameters
     ----------
@@ -184,10 +186,12 @@ class Clustering:
         return self._state()
 
     def _state(self) -> dict[str, Any]:
+        return pack(self._fields())
+
+    def _fields(self) -> dict[str, Any]:
+        """The attributes from which all others follow."""
         attributes = dict(vars(self))
-        return pack(
-            {name: attributes[name] for name in attributes if not hasattr(Clustering, name)}
-        )
+        return {name: attributes[name] for name in attributes if not hasattr(Clustering, name)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Format 1 did not say which fit a clustering is from.
@@ -210,19 +214,19 @@ class Clustering:
 
     @property
     def nodes(self) -> Sequence[Node]:
-        return _Nodes(self, np.arange(len(self.levels)))
+        return Nodes(self, np.arange(len(self.levels)))
 
     @property
     def roots(self) -> Sequence[Node]:
-        return _Nodes(self, np.flatnonzero(self._edge_counts(0) == 0))
+        return Nodes(self, np.flatnonzero(self._edge_counts(0) == 0))
 
     @property
     def leaves(self) -> Sequence[Node]:
-        return _Nodes(self, np.flatnonzero(self._edge_counts(1) == 0))
+        return Nodes(self, np.flatnonzero(self._edge_counts(1) == 0))
 
     @property
     def clusters(self) -> Sequence[Node]:
-        return _Nodes(self, self._cluster_nodes)
+        return Nodes(self, self._cluster_nodes)
 
     @cached_property
     def depths(self) -> Integers:
@@ -241,6 +245,69 @@ class Clustering:
         for child, parent in self._downward_edges[::-1].tolist():
             sizes[parent] += sizes[child]
         return np.array(sizes, dtype=np.intp)
+
+    def keep(self, which: Iterable[Node | int] | ArrayLike) -> Clustering:
+        """A clustering of some clusters or nodes only. All other rows are noise.
+
+        Parameters
+        ----------
+        which : iterable of int or Node, or boolean array-like of shape (n_clusters,)
+            A number is a label, and keeps the rows that have it. A `Node` keeps its members, and a
+            row in several goes to the innermost. They are numbered from 0 in the given order. Truth
+            values are a mask over the labels.
+
+        Returns
+        -------
+        Clustering
+            It has the same hierarchy, and serves the same model.
+
+        Examples
+        --------
+        >>> clustering = Clustering([0, 1, 1, 2], levels=[1, 1, 1])
+        >>> clustering.keep([2, 0]).labels, clustering.keep(clustering.sizes > 1).labels
+        (array([ 1, -1, -1,  0]), array([-1,  0,  0, -1]))
+        """
+        items = self._as_choice(which)
+        is_label = np.array([not isinstance(item, Node) for item in items], dtype=bool)
+        nodes = [
+            self._index(item) if isinstance(item, Node) else int(self._cluster_nodes[item])
+            for item in items
+        ]
+        if len(set(nodes)) < len(nodes):
+            raise ValueError("which must not hold a label or a node twice.")
+        old = self.node_labels[nodes]
+        renumbered = np.full(self.n_clusters + 1, -1)
+        renumbered[old[old >= 0]] = np.flatnonzero(old >= 0)
+        labels = as_before = renumbered[self.labels.clip(-1)]
+        if not is_label.all():
+            labels = self.labels_for(nodes)
+            labels[np.append(is_label, False)[labels] & (labels != as_before)] = -1
+
+        kept = object.__new__(Clustering)
+        vars(kept).update(self._fields(), _valleys=self._valleys)
+        # Rows that are not finite have labels of their own, below that of noise.
+        kept.labels = np.where(self.labels < -1, self.labels, labels)
+        kept.node_labels = np.full_like(self.node_labels, -1)
+        kept.node_labels[nodes] = range(len(nodes))
+        if self.probabilities is not None:
+            is_known = np.array_equal(labels, as_before)
+            kept.probabilities = self.probabilities * (labels >= 0) if is_known else None
+        return kept
+
+    def _as_choice(self, which: Any) -> list[Node | int]:
+        """The checked labels and nodes of `keep`."""
+        items, count = list(which) if np.iterable(which) else [which], self.n_clusters
+        is_truth = [isinstance(item, bool | np.bool_) for item in items]
+        if any(is_truth):
+            if len(items) != count or not all(is_truth):
+                raise ValueError(f"A mask needs a truth value for each of the {count} clusters.")
+            return list(map(int, np.flatnonzero(items)))
+        for item in items:
+            if not (
+                isinstance(item, Node) or (isinstance(item, Integral) and 0 <= int(item) < count)
+            ):
+                raise ValueError(f"{item!r} is none of this clustering's {count} labels.")
+        return items
 
     def labels_for(self, nodes: Iterable[Node | int]) -> Integers:
         """Flat labels in which the members of ``nodes[i]`` are cluster ``i``, and the rest noise.
@@ -261,7 +328,8 @@ class Clustering:
             best[node] = (int(self.depths[node]), label)
         for child, parent in self._downward_edges.tolist():
             best[child] = max(best[child], best[parent])
-        return np.take(np.array([label for _, label in best], dtype=np.intp), self.owners)
+        labels: Integers = np.array([label for _, label in best], dtype=np.intp)[self.owners]
+        return labels
 
     def labels_at_depth(self, depth: int) -> Integers:
         """Flat labels from the nodes at ``depth``, the roots being at 0, and the leaves above it.
@@ -319,6 +387,24 @@ class Clustering:
             f"<Clustering of {len(self.labels):,} rows: {self.n_clusters:,} clusters, "
             f"{np.count_nonzero(self.labels < 0):,} noise, {len(self.levels):,} nodes>"
         )
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
+
+    def _summary(self) -> dict[str, NDArray[Any]]:
+        """Columns with a value for each label."""
+        table = {
+            "label": np.arange(self.n_clusters),
+            "size": self._label_sums(),
+            "level": self._cluster_levels.copy(),
+        }
+        if (significances := self.significances) is not None:
+            table["significance"] = significances[self._cluster_nodes]
+        return table
+
+    def _label_sums(self, weights: Floats | None = None) -> NDArray[Any]:
+        """The number of rows with each label, or their weight."""
+        return np.bincount(self.labels.clip(-1) + 1, weights, self.n_clusters + 1)[1:]
 
     def _index(self, node: object) -> int:
         if isinstance(node, Node) and node.clustering is self:
@@ -378,163 +464,22 @@ class Clustering:
         return family
 
 
-@dataclass(frozen=True, repr=False)
-class Node:
-    """One cluster in the hierarchy of a `Clustering`. What a method does not define is None.
-
-    Examples
-    --------
-    >>> inner = Clustering([0, 1, 1], levels=[2.0, 0.5], edges=[(1, 0)]).nodes[1]
-    >>> inner.size, inner.level, inner.parent
-    (2, 0.5, <node 0: 3 rows, level 2, label 0>)
-    """
-
-    clustering: Clustering
-    #: The node's number in `Clustering.nodes`.
-    index: int
-
-    @property
-    def parents(self) -> Sequence[Node]:
-        """The nodes that directly contain this one. Only DiSH gives more than one."""
-        return _Nodes(self.clustering, self.clustering._parents[self.index])
-
-    @property
-    def parent(self) -> Node | None:
-        """The first of `parents`; None for a root."""
-        return next(iter(self.parents), None)
-
-    @property
-    def children(self) -> Sequence[Node]:
-        """The nodes directly inside this one."""
-        return _Nodes(self.clustering, self.clustering._children[self.index])
-
-    @property
-    def depth(self) -> int:
-        """The number of steps on the longest way up to a root."""
-        return int(self.clustering.depths[self.index])
-
-    @property
-    def members(self) -> Integers:
-        """The node's rows, those of its descendants included, in ascending order."""
-        family = self.clustering._family(self.index)
-        return np.sort(np.concatenate([self.clustering._owned[node] for node in family]))
-
-    @property
-    def size(self) -> int:
-        """The number of `members`."""
-        return int(self.clustering.sizes[self.index])
-
-    @property
-    def level(self) -> float:
-        """The distance at which the members hold together."""
-        return float(self.clustering.levels[self.index])
-
-    @property
-    def label(self) -> int | None:
-        """The label that stands for this node in `Clustering.labels`, if one does."""
-        label = int(self.clustering.node_labels[self.index])
-        return label if label >= 0 else None
-
-    @property
-    def span(self) -> tuple[int, int] | None:
-        """The node's first and last position on the reachability plot."""
-        spans = self.clustering.spans
-        return None if spans is None else (int(spans[self.index, 0]), int(spans[self.index, 1]))
-
-    @property
-    def split_level(self) -> float | None:
-        """The distance at which the node falls into its children: HDBSCAN* and local maxima."""
-        return self._number("split_level")
-
-    @property
-    def stability(self) -> float | None:
-        """HDBSCAN*'s measure of the node's lifetime, summed over its members' weight."""
-        return self._number("stability")
-
-    @property
-    def significance(self) -> float | None:
-        """How far beyond chance the node's deepest valley is. Above 1, it is real.
-
-        It is the valley's depth below the level at which it meets another, as a multiple of what
-        chance gives. Uniform or Gaussian data has a node above 1 in fewer than one fit of twenty.
-        It is None if the node is not from a density-based model.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import make_blobs
-        >>> from optics_rs import OPTICS
-        >>> X, _ = make_blobs(400, centers=[[0, 0], [10, 0]], random_state=0)
-        >>> clusters = OPTICS().fit(X).extract_n_clusters(3).clusters
-        >>> sorted(node.significance > 1 for node in clusters)
-        [False, True, True]
-        """
-        significances = self.clustering.significances
-        return None if significances is None else float(significances[self.index])
-
-    @property
-    def dimensionality(self) -> int | None:
-        """The number of dimensions in which a subspace or correlation cluster extends."""
-        dimensionality = self._detail("dimensionality")
-        return None if dimensionality is None else int(dimensionality)
-
-    @property
-    def axes(self) -> tuple[int | str, ...] | None:
-        """The columns along which a subspace cluster extends, by name if they have names."""
-        flags, names = self._detail("axes"), self.clustering._feature_names
-        if flags is None:
-            return None
-        columns = np.flatnonzero(flags)
-        return tuple((columns if names is None else names[columns]).tolist())
-
-    @property
-    def directions(self) -> Floats | None:
-        """Unit vectors, one a row, along which a correlation cluster extends."""
-        directions: Floats | None = self._detail("directions")
-        return directions
-
-    @property
-    def centroid(self) -> Floats | None:
-        """The centre of a subspace or correlation cluster."""
-        centroid: Floats | None = self._detail("centroid")
-        return centroid
-
-    def _number(self, name: str) -> float | None:
-        number = self._detail(name)
-        return None if number is None or np.isnan(number) else float(number)
-
-    def _detail(self, name: str) -> Any:
-        values = self.clustering._details.get(name)
-        return None if values is None else values[self.index]
-
-    def __repr__(self) -> str:
-        facts = [f"{self.size:,} rows", f"level {self.level:.4g}"]
-        optional = {"dimensionality": self.dimensionality, "axes": self.axes, "label": self.label}
-        facts += [f"{name} {value}" for name, value in optional.items() if value is not None]
-        facts += [f"also in node {parent.index}" for parent in self.parents[1:]]
-        return f"<node {self.index}: {', '.join(facts)}>"
-
-
-class _Nodes(Sequence[Node]):
-    """Some nodes of a clustering, made when they are looked at."""
-
-    def __init__(self, clustering: Clustering, indices: Integers) -> None:
-        self._clustering, self._indices = clustering, indices
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    @overload
-    def __getitem__(self, item: int) -> Node: ...
-    @overload
-    def __getitem__(self, item: slice) -> _Nodes: ...
-    def __getitem__(self, item: int | slice) -> Node | _Nodes:
-        if isinstance(item, slice):
-            return _Nodes(self._clustering, self._indices[item])
-        return Node(self._clustering, int(self._indices[item]))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        more = [f"... and {len(self) - 10:,} more"] * (len(self) > 10)
-        return "[" + ",\n ".join([*map(repr, self[:10]), *more]) + "]"
+def check_origin(clustering: object, model: Any) -> None:
+    """Refuse what cannot be a clustering of this fit. One that was built by hand has no origin."""
+    if not isinstance(clustering, Clustering):
+        raise TypeError(
+            "clustering must be a Clustering, as the extract_* methods return, "
+            f"not {type(clustering).__name__}."
+        )
+    remedy = "Extract it from this model."
+    if (rows := len(clustering.labels)) != len(model.labels_):
+        raise ValueError(
+            f"clustering has {rows} rows, but the model has {len(model.labels_)}, so it is from "
+            f"another fit. {remedy}"
+        )
+    if (fit_id := getattr(model, "_fit_id_", None)) is not None:
+        is_of_flats = "dimensionality" in clustering._details
+        if is_of_flats or clustering._fit_id not in (None, fit_id):
+            raise ValueError(f"clustering is from another fit than this model. {remedy}")
+    if clustering.labels.max(initial=-1) >= (count := clustering.n_clusters):
+        raise ValueError(f"clustering has a label beyond its {count} clusters.")

@@ -269,11 +269,6 @@ class Extractions(FittedModel):
         """
         return _native.linkage(self._fitted("to_linkage", {}))
 
-    def _glosh(self) -> Floats:
-        """GLOSH by row, on the condensed tree for the fit's ``min_cluster_size``."""
-        fitted = self._fitted("outlier_scores", {})
-        return _native.glosh(fitted, fitted.order.cluster_weight(self._min_cluster_size_))
-
     def _xi(
         self, fitted: Fitted, xi: float, min_cluster_size: float | None, correction: bool
     ) -> tuple[Clustering, Integers]:
@@ -286,7 +281,9 @@ class Extractions(FittedModel):
         tree, hierarchy = _native.extract_xi(fitted, options)
         return self._as_clustering(tree), hierarchy
 
-    def _fitted(self, method: str, arguments: dict[str, Any], **rules: _parameters.Rule) -> Fitted:
+    def _fitted(
+        self, method: str, arguments: dict[str, Any], /, **rules: _parameters.Rule
+    ) -> Fitted:
         """Check a method's arguments and that there is a fit, and return what Rust needs."""
         order = self._ordering()
         _parameters.check(method, arguments | {"n_jobs": self.n_jobs}, **rules)

@@ -1,14 +1,15 @@
 """The fitted state of a density-based estimator, and how it is stored."""
 
+import hashlib
 import os
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from . import _native
 from ._base import Clusterer
-from ._clustering import Clustering
+from ._clustering import Clustering, check_origin
 from ._flaws import MISSING, Flaws
 from ._messages import Density, Floats, Integers, Order
 from ._metrics import Metric, takes_nan
@@ -46,7 +47,7 @@ class FittedModel(Clusterer):
     _flaws_: Flaws | None
     #: That of the fit, for GLOSH.
     _min_cluster_size_: float | None
-    #: Tells this fit's clusterings from those of another. Stored models of format 1 have none.
+    #: Tells this fit's clusterings from those of another.
     _fit_id_: bytes | None
     #: What later questions derive from the rows. It is not stored.
     _cache_: dict[Any, Any]
@@ -56,6 +57,47 @@ class FittedModel(Clusterer):
         """The clustering behind ``labels_``."""
         check_is_fitted(self, "labels_")
         return self._clustering_
+
+    def with_clustering(self, clustering: Clustering) -> Self:
+        """A fitted copy whose clusters are those of ``clustering``. This model stays as it is.
+
+        The copy shares the arrays and the index, so it costs next to nothing. Its ``labels_``,
+        ``predict`` and other methods follow the clustering, and so does its pickle. Its parameters
+        are unchanged, so a new ``fit`` does not.
+
+        Parameters
+        ----------
+        clustering : Clustering
+            Any extraction from this fit, or what `Clustering.keep` makes of one.
+
+        Returns
+        -------
+        model : estimator of the same class
+
+        Raises
+        ------
+        ValueError
+            If the clustering is from another fit.
+
+        Examples
+        --------
+        >>> from optics_rs import OPTICS
+        >>> model = OPTICS(min_samples=2).fit([[0], [1], [5], [6], [30], [31]])
+        >>> coarse = model.with_clustering(model.extract_n_clusters(2))
+        >>> coarse.labels_, coarse.predict([[3], [29]])
+        (array([0, 0, 0, 0, 1, 1]), array([0, 1]))
+        """
+        check_is_fitted(self, "labels_")
+        check_origin(clustering, self)
+        twin = object.__new__(type(self))
+        twin.__dict__ = dict(vars(self))
+        twin._follow(clustering)
+        return twin
+
+    def _follow(self, clustering: Clustering) -> None:
+        """Replace the clustering, and all that was derived from it."""
+        self._cache_ = self._cache_ | {"voters": {}}
+        self._set_clustering(clustering)
 
     def _keep(
         self,
@@ -125,6 +167,10 @@ class FittedModel(Clusterer):
             self._valleys_.found = valleys
             clustering = object.__new__(Clustering)
             clustering.__setstate__(stored["_clustering_"])
+            if self._fit_id_ is None:
+                # Format 1 has none, and each loading of one model must give the same.
+                plot = self.ordering_.tobytes() + self.reachability_.tobytes()
+                self._fit_id_ = clustering._fit_id = hashlib.blake2b(plot, digest_size=8).digest()
             self._set_clustering(clustering)
             self._metric_, self._cache_ = Metric(*stored["_metric_"]), {}
 

@@ -1,12 +1,12 @@
 """Rows that are not finite, which `HDBSCAN` sets aside under labels of their own."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ._arrays import Matrix, is_sparse
+from ._arrays import STORED_TYPES, Matrix, as_matrix, is_sparse
 from ._messages import Order
 from ._metrics import Metric, takes_nan
 from ._sources import own_distances
@@ -17,6 +17,25 @@ type Flaws = NDArray[np.int8]
 
 #: As in scikit-learn.
 INFINITE, MISSING = -2, -3
+
+
+def unchecked_rows(X: Any, estimator: Any = None, *, reset: bool = True) -> Matrix:
+    """Features as a matrix, whose values need not be finite."""
+    dtype = [np.float64, np.float32, bool] if is_sparse(X) else [*STORED_TYPES, bool]
+    return as_matrix(X, estimator, reset=reset, dtype=dtype, ensure_all_finite=False)
+
+
+def among_all[Values: NDArray[Any]](
+    values: Values, flaws: Flaws | None, others: ArrayLike | None = None
+) -> Values:
+    """The values of all rows, given those of the sound ones. The others default to their flaws."""
+    if flaws is None:
+        return values
+    every: Any = flaws.astype(values.dtype)
+    every[flaws == 0] = values
+    if others is not None:
+        every[flaws != 0] = others
+    return cast(Values, every)
 
 
 def find_flaws(X: Matrix, metric: Metric) -> Flaws | None:
@@ -49,11 +68,7 @@ def among_flawed_rows(order: Order, flaws: Flaws) -> Order:
     sound, flawed = np.flatnonzero(flaws == 0), np.flatnonzero(flaws)
 
     def spread(values: Any, others: Any) -> Any:
-        if not len(values):
-            return values
-        every = np.empty(len(flaws), values.dtype)
-        every[sound], every[flawed] = values, others
-        return every
+        return among_all(values, flaws, others) if len(values) else values
 
     def renumbered(rows: Any) -> Any:
         return np.append(sound, -1)[rows].astype(rows.dtype)

@@ -1,21 +1,22 @@
 """The HDBSCAN estimator: an OPTICS fit, and the HDBSCAN* extraction from its spanning tree."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _centres, _metrics, _native, _parameters
-from ._arrays import STORED_TYPES, Matrix, as_matrix, as_weights, is_sparse
+from ._arrays import Matrix, as_weights, is_sparse
 from ._clustering import Clustering
 from ._distances import check_square, check_symmetric
 from ._extraction import SELECTION_RULES, Fitted, hdbscan_options
-from ._flaws import Flaws, among_flawed_rows, find_flaws
+from ._flaws import MISSING, Flaws, among_flawed_rows, find_flaws, unchecked_rows
 from ._messages import Density, Floats, Integers, Order, Resources
 from ._ordering import FittedOrdering
 from ._queries import Queries
 from ._resources import threads
+from ._searches import MissingRowsError
 from ._sources import source, source_to_fit
 from ._spread import SpreadRows
 
@@ -250,19 +251,33 @@ class HDBSCAN(Queries):
         order = order if flaws is None else among_flawed_rows(order, flaws)
         rows = X if self.prediction_data else None
         self._keep(order, density._replace(sample_weight=all_weights), rows, metric, index)
-        self._flaws_ = flaws
+        self._flaws_, self._alpha_ = flaws, float(self.alpha)
         options = hdbscan_options(self.min_cluster_size, vars(self))
         tree = _native.extract_hdbscan(Fitted(self._order_, allowed), options)
         self._set_clustering(self._as_clustering(tree))
-        self.probabilities_: Floats = tree["probabilities"]
+        self._describe_clusters(X)
 
-        if self.store_centers is not None:
-            strengths = self.probabilities_[kept] * (1 if weights is None else weights)
-            clusters = _centres.members(self.labels_[kept], strengths)
-            if self.store_centers != "medoid":
-                self.centroids_ = _centres.centroids(X, metric, clusters)
-            if self.store_centers != "centroid":
-                self.medoids_ = _centres.medoids(X, metric, clusters, allowed)
+    def _follow(self, clustering: Clustering) -> None:
+        super()._follow(clustering)
+        self._describe_clusters(self._rows_)
+
+    def _describe_clusters(self, X: Matrix | None) -> None:
+        """Set the attributes that follow from the clustering. Centres need the sound rows ``X``."""
+        labels, strengths = self.labels_, self._clustering_.probabilities
+        if strengths is None:
+            strengths = np.where(labels == MISSING, np.nan, labels >= 0)
+        self.probabilities_: Floats = strengths
+        for name in "centroids_", "medoids_":
+            self.__dict__.pop(name, None)
+        if self.store_centers is None or X is None:
+            return
+        weights = self._order_.sample_weight
+        strengths = self._sound(strengths if weights is None else strengths * weights)
+        clusters = _centres.members(self._sound(labels), strengths)
+        if self.store_centers != "medoid":
+            self.centroids_ = _centres.centroids(X, self._metric_, clusters)
+        if self.store_centers != "centroid":
+            self.medoids_ = _centres.medoids(X, self._metric_, clusters, threads(self.n_jobs))
 
     def _density(self, rows: int, weights: Floats | None) -> Density:
         min_samples = self.min_cluster_size if self.min_samples is None else self.min_samples
@@ -289,8 +304,7 @@ class HDBSCAN(Queries):
             return X, None
         X = _metrics.spread_if_due(X, metric.name, self)
         if not isinstance(X, SpreadRows):
-            dtype = [np.float64, np.float32, bool] if is_sparse(X) else [*STORED_TYPES, bool]
-            X = as_matrix(X, self, dtype=dtype, ensure_all_finite=False)
+            X = unchecked_rows(X, self)
         elif self.alpha != 1:
             raise ValueError("A dask.array on a cluster needs alpha=1. Fit X.compute() instead.")
         flaws = find_flaws(X, metric)
@@ -303,10 +317,29 @@ class HDBSCAN(Queries):
             return True
         if self.prediction_data and not hasattr(self, "labels_"):
             return True
-        raise AttributeError("This method needs the fitted rows. Fit with prediction_data=True.")
+        raise MissingRowsError("This needs the fitted rows. Fit with prediction_data=True.")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """Say why a method is hidden, which `available_if` leaves out of its own message."""
+            try:
+                return object.__getattribute__(self, name)
+            except AttributeError as error:
+                if isinstance(error.__cause__, MissingRowsError):
+                    raise MissingRowsError(f"{error}. {error.__cause__}") from None
+                raise
+
+    def _new_rows(self, X: Any) -> tuple[Matrix, Flaws | None]:
+        if self._metric_.name == "precomputed":
+            return super()._new_rows(X)
+        X = unchecked_rows(X, self, reset=False)
+        flaws = find_flaws(X, self._metric_)
+        X = X if flaws is None else X[flaws == 0]
+        return _metrics.check_rows(X, self._metric_.name) if X.shape[0] else X, flaws
 
     def _offers(self, order: FittedOrdering) -> tuple[Floats, float]:
-        return order.core_distances * self.alpha, self.alpha
+        return order.core_distances * self._alpha_, self._alpha_
 
     def _exact_order(self) -> None:
         return None
@@ -346,6 +379,7 @@ class HDBSCAN(Queries):
             "_clustering_": clustering.__getstate__(),
             "_metric_": (attributes["metric"], {}),
             "_min_cluster_size_": size,
+            "_alpha_": attributes["alpha"],
             "_rows_": None,
             "_fit_id_": None,
         }

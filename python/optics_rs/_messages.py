@@ -119,6 +119,7 @@ class ValleyArrays(TypedDict):
 
 class AutoFit(TypedDict):
     order: Order
+    index: Any
     tree: dict[str, Any]
     valleys: ValleyArrays
     min_samples: int

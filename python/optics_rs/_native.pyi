@@ -23,8 +23,10 @@ from ._subspace import DishOptions, HicoOptions, HiscOptions
 from ._subspace_model import Findings, SearchOptions
 
 __all__ = [
+    "Densities",
     "Index",
     "Shard",
+    "Voters",
     "__version__",
     "answer",
     "auto_fit",
@@ -32,6 +34,7 @@ __all__ = [
     "cut",
     "dbscan_star",
     "dish",
+    "exemplars",
     "extract_dbscan",
     "extract_hdbscan",
     "extract_local_maxima",
@@ -45,12 +48,17 @@ __all__ = [
     "hisc",
     "linkage",
     "medoid",
+    "nearest_clustered",
+    "nearest_rows",
+    "new_glosh",
+    "new_outlier_factors",
     "outlier_factors",
     "predict",
     "predict_flats",
     "search_flats",
     "significances",
     "sweep",
+    "validity_score",
     "valleys",
     "xi",
 ]
@@ -61,6 +69,24 @@ __version__: str
 class Index:
     def __new__(cls) -> Index: ...
 
+@final
+class Densities: ...
+
+@final
+class Voters:
+    def __new__(cls) -> Voters: ...
+    def assign(
+        self, reference: Reference, clusters: Clusters, rows: Source, labels: Integers
+    ) -> Integers: ...
+    def membership(
+        self, reference: Reference, clusters: Clusters, rows: Source, labels: Integers
+    ) -> tuple[Floats, NDArray[np.uint32], NDArray[np.uintp]]: ...
+
+def validity_score(
+    source: Source, labels: Integers, sample_weight: Floats | None, resources: Resources
+) -> float: ...
+def nearest_rows(reference: Reference, rows: Source) -> tuple[Integers, Floats]: ...
+def new_outlier_factors(reference: Reference, rows: Source, densities: Densities) -> Floats: ...
 def predict(reference: Reference, rows: Source, clusters: Clusters) -> Integers: ...
 def cores() -> int: ...
 
@@ -98,7 +124,7 @@ def outlier_factors(
     is_lof: bool,
     order: FittedOrdering | None,
     resources: Resources,
-) -> Floats: ...
+) -> tuple[Floats, Densities]: ...
 def fast_fit(
     source: Source, min_samples: int, n_projections: int, seed: int, resources: Resources
 ) -> Order: ...
@@ -121,6 +147,11 @@ def extract_n_clusters(
 def extract_ranges(fitted: Fitted, ends: Integers) -> dict[str, Any]: ...
 def dbscan_star(fitted: Fitted, cut_distance: float, min_cluster_size: int) -> Integers: ...
 def glosh(fitted: Fitted, min_cluster_size: int) -> Floats: ...
+def new_glosh(
+    fitted: Fitted, nearest: Integers, distances: Floats, min_cluster_size: int
+) -> Floats: ...
+def exemplars(fitted: Fitted, labels: Integers, n_clusters: int, n: int) -> list[Integers]: ...
+def nearest_clustered(fitted: Fitted, labels: Integers) -> tuple[Integers, Floats]: ...
 def linkage(fitted: Fitted) -> Floats: ...
 def medoid(source: Source, weights: Floats, resources: Resources) -> int: ...
 def search_flats(points: Floats, options: SearchOptions, resources: Resources) -> Findings: ...

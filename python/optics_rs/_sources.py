@@ -123,8 +123,11 @@ def _precomputed(X: Matrix) -> Source:
         return Source(compressed(X), _PRECOMPUTED)
     if X.dtype in (np.float64, np.float32) and X.flags.c_contiguous and X.flags.aligned:
         return Source(X, _PRECOMPUTED)
-    rows = Function(lambda row, _: plain(X[row], np.float64), len(X), False)
-    return Source(rows, _PRECOMPUTED)
+
+    def distances(row: int, others: NDArray[np.uint32] | None) -> Floats:
+        return plain(X[row] if others is None else X[row, others], np.float64)
+
+    return Source(Function(distances, len(X), False), _PRECOMPUTED)
 
 
 def _function(queries: Matrix, targets: Matrix, metric: Metric) -> Function:

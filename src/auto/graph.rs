@@ -32,14 +32,14 @@ struct List {
 
 /// A link as one of its ends sees it.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
-pub(super) struct Link {
+pub(crate) struct Link {
     pub to: u32,
     /// Whether each end lists the other.
     pub is_mutual: bool,
     pub distance: f64,
 }
 
-pub(super) struct Graph<'a> {
+pub(crate) struct Graph<'a> {
     /// The length of a full list.
     pub neighbours: usize,
     /// By point: the weight of all its copies, or zero if it does not count.

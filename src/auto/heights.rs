@@ -23,7 +23,7 @@ const LEAST_SPREAD: f64 = 0.01;
 /// pass at its own height, and a gap shows even where the lists reach across it.
 const GAP_ERRORS: f64 = 2.0;
 
-pub(super) struct Heights {
+pub(crate) struct Heights {
     /// By point. It is infinite for one without neighbours.
     pub of_points: Vec<f64>,
     /// By point.

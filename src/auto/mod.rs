@@ -26,13 +26,14 @@ use crate::error::ensure;
 use crate::index::Masses;
 use crate::input::NONE;
 use crate::runtime::Workers;
-use crate::space::View;
+use crate::space::{Space, View};
 use crate::{ClusterOrder, Clustering, Data, Optics, Result, Runtime, Valley};
 use basins::Basins;
 use clusters::{Clusters, lone_piles};
 use exact::Exact;
-use graph::{Graph, MOST_NEIGHBOURS};
-use heights::Heights;
+pub(crate) use graph::Graph;
+use graph::MOST_NEIGHBOURS;
+pub(crate) use heights::Heights;
 use walls::Walls;
 
 /// The fewest rows that show a density, which is the default `min_samples` of OPTICS. It is that
@@ -108,7 +109,11 @@ impl AutoOptics<'_> {
     /// If the data is unusable, the weights add up to less than one, memory runs out, or the
     /// monitor stops the fit.
     pub fn fit<'d>(&self, data: impl Into<Data<'d>>) -> Result<AutoFit> {
-        let data = data.into();
+        self.keeping_space(data.into()).map(|(fit, _)| fit)
+    }
+
+    /// [`Self::fit`], which returns the space too, for later questions.
+    pub(crate) fn keeping_space(&self, data: Data) -> Result<(AutoFit, Space)> {
         let masses = Masses::of_rows(self.sample_weight, data.rows())?;
         let total = masses.total() / masses.of_weight(1);
         ensure!(
@@ -123,7 +128,7 @@ impl AutoOptics<'_> {
             runtime: self.runtime,
             ..Optics::new(total.min(MOST_NEIGHBOURS + 1))
         };
-        optics.with_space(data, false, &mut |space, workers| {
+        optics.keeping_space(data, false, &mut |space, workers| {
             self.fit_in(space, &optics, total, workers)
         })
     }

@@ -64,6 +64,25 @@ impl Clustering {
         self.nodes.iter().filter(|node| node.label.is_some()).count()
     }
 
+    /// The level of each label.
+    pub fn levels(&self) -> Vec<f64> {
+        let mut levels: Vec<_> =
+            self.nodes.iter().filter_map(|node| Some((node.label?, node.level))).collect();
+        levels.sort_unstable_by_key(|&(label, _)| label);
+        levels.into_iter().map(|(_, level)| level).collect()
+    }
+
+    /// The same tree, in which `nodes[i]` is cluster `i` and the rest is noise.
+    ///
+    /// # Errors
+    /// If a node does not exist or is given twice.
+    pub fn keep(&self, nodes: &[usize]) -> Result<Self> {
+        let labels = self.labels_for(nodes)?;
+        let mut all: Vec<_> = self.nodes.iter().map(|&node| Node { label: None, ..node }).collect();
+        nodes.iter().enumerate().for_each(|(label, &node)| all[node].label = Some(label));
+        Ok(Self { labels, owners: self.owners.clone(), nodes: all, probabilities: None })
+    }
+
     /// The nodes directly inside `node`.
     pub fn children(&self, node: usize) -> impl Iterator<Item = usize> + '_ {
         let parents = self.nodes.iter().map(|child| child.parent).enumerate();

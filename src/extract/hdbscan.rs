@@ -6,6 +6,7 @@ use super::condensed::CondensedTree;
 use super::points::Points;
 use super::{Clustering, Extractor, NOISE};
 use crate::Result;
+use crate::error::ensure;
 use crate::metric::scale::cut_level;
 use crate::runtime::Workers;
 
@@ -112,17 +113,48 @@ impl Extractor<'_> {
     pub fn glosh(&self, min_cluster_size: usize) -> Result<Vec<f64>> {
         self.on_rows(|workers| {
             let (points, tree) = self.condensed(min_cluster_size, workers)?;
-            let mut lowest = tree.floors.clone();
-            for (child, node) in tree.nodes.iter().enumerate().rev() {
-                if let Some(parent) = node.parent {
-                    lowest[parent] = lowest[parent].min(lowest[child]);
-                }
-            }
+            let lowest = tree.lowest_levels();
             let scores = workers.tabulate(points.len(), |point| {
                 let exit = tree.exit(point);
                 1.0 - exit.map_or(0.0, |exit| share(lowest[exit.node as usize], exit.level))
             })?;
             points.by_row(scores, workers)
+        })
+    }
+
+    /// [`Self::glosh`] for new rows, given the nearest fitted row of each, or -1, and its distance.
+    /// A new row leaves the tree with that row, or at that distance if it is greater.
+    ///
+    /// # Errors
+    /// If `min_cluster_size` is below 2, the slices differ in length, or a row does not exist.
+    pub fn glosh_of(
+        &self,
+        nearest: &[isize],
+        distances: &[f64],
+        min_cluster_size: usize,
+    ) -> Result<Vec<f64>> {
+        ensure!(
+            nearest.len() == distances.len()
+                && nearest.iter().all(|&row| row < self.len() as isize),
+            "each new row needs one of these {} rows, and a distance",
+            self.len()
+        );
+        self.on_rows(|workers| {
+            let (points, tree) = self.condensed(min_cluster_size, workers)?;
+            let numbers = points.by_row(workers.tabulate(points.len(), |point| point)?, workers)?;
+            let lowest = tree.lowest_levels();
+            workers.tabulate(nearest.len(), |at| {
+                let (row, distance) = (nearest[at], distances[at]);
+                let exit = numbers.get(row as usize).and_then(|&point| tree.exit(point));
+                let Some(exit) = exit else { return 1.0 };
+                let (mut node, level) = (exit.node as usize, exit.level.max(distance));
+                while let Some(parent) =
+                    tree.nodes[node].parent.filter(|_| distance > tree.birth(node))
+                {
+                    node = parent;
+                }
+                1.0 - share(lowest[node], level)
+            })
         })
     }
 
@@ -146,6 +178,17 @@ fn share(floor: f64, level: f64) -> f64 {
 }
 
 impl CondensedTree {
+    /// By node: the lowest level that it or any descendant reaches.
+    fn lowest_levels(&self) -> Vec<f64> {
+        let mut lowest = self.floors.clone();
+        for (child, node) in self.nodes.iter().enumerate().rev() {
+            if let Some(parent) = node.parent {
+                lowest[parent] = lowest[parent].min(lowest[child]);
+            }
+        }
+        lowest
+    }
+
     /// The root, unless the tree is a forest: each of several roots is a cluster like any other.
     fn lone_root(&self) -> Option<usize> {
         (self.nodes.iter().filter(|node| node.parent.is_none()).count() == 1).then_some(0)

@@ -76,7 +76,8 @@ impl<'a> Points<'a> {
         Self { values: Values::Stored(store), divisors: &[] }
     }
 
-    fn store(&self) -> &dyn RowStore {
+    /// The rows as they were given, before any division.
+    pub fn store(&self) -> &dyn RowStore {
         match &self.values {
             Values::Wide(rows) => rows,
             Values::Stored(store) | Values::Remote(store) => *store,

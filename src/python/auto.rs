@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use super::call::{Call, Resources};
 use super::extract::{FittedOrdering, Tree};
 use super::fit::Order;
+use super::predict::Index;
 use super::source::Source;
 use crate::{AutoOptics, Extractor, Valley};
 
@@ -40,6 +41,7 @@ impl<'py> Valleys<'py> {
 #[derive(IntoPyObject)]
 struct AutoFit<'py> {
     order: Order<'py>,
+    index: Index,
     tree: Tree<'py>,
     valleys: Valleys<'py>,
     min_samples: usize,
@@ -59,12 +61,13 @@ fn auto_fit<'py>(
     resources: Resources,
 ) -> PyResult<AutoFit<'py>> {
     let sample_weight = sample_weight.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
-    let fit = source.run(py, &resources, |data, runtime| {
-        AutoOptics { min_cluster_size, sample_weight, recall, runtime }.fit(data)
+    let (fit, space) = source.run(py, &resources, |data, runtime| {
+        AutoOptics { min_cluster_size, sample_weight, recall, runtime }.keeping_space(data)
     })?;
     Ok(AutoFit {
         min_samples: fit.order.min_samples,
         order: Order::new(py, fit.order),
+        index: Index::of_fit(space),
         tree: Tree::new(py, fit.clustering)?,
         valleys: Valleys::new(py, &fit.valleys),
         n_neighbors: fit.n_neighbors,

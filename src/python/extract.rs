@@ -7,8 +7,8 @@ use super::call::{Call, Resources};
 use super::source::Source;
 use crate::{Clustering, Extractor, Hdbscan, Merge, Node, Plot, Selection, Xi};
 
-type Integers<'py> = Bound<'py, PyArray1<isize>>;
-type Floats<'py> = Bound<'py, PyArray1<f64>>;
+pub(super) type Integers<'py> = Bound<'py, PyArray1<isize>>;
+pub(super) type Floats<'py> = Bound<'py, PyArray1<f64>>;
 type Pairs<'py> = Bound<'py, PyArray2<isize>>;
 
 fn pairs(py: Python, values: Vec<[usize; 2]>) -> PyResult<Pairs> {
@@ -242,6 +242,44 @@ fn glosh(fitted: Fitted, min_cluster_size: usize) -> PyResult<Floats> {
 }
 
 #[pyfunction]
+fn new_glosh<'py>(
+    fitted: Fitted<'py>,
+    nearest: PyReadonlyArray1<isize>,
+    distances: PyReadonlyArray1<f64>,
+    min_cluster_size: usize,
+) -> PyResult<Floats<'py>> {
+    let (nearest, distances) = (nearest.as_slice()?, distances.as_slice()?);
+    let scores = fitted.run(|order| order.glosh_of(nearest, distances, min_cluster_size))?;
+    Ok(scores.into_pyarray(fitted.py()))
+}
+
+#[pyfunction]
+fn exemplars<'py>(
+    fitted: Fitted<'py>,
+    labels: PyReadonlyArray1<isize>,
+    n_clusters: usize,
+    n: usize,
+) -> PyResult<Vec<Integers<'py>>> {
+    let labels = labels.as_slice()?;
+    let found = fitted.run(|order| order.exemplars(labels, n_clusters, n))?;
+    Ok(found.into_iter().map(|rows| bytemuck::cast_vec(rows).into_pyarray(fitted.py())).collect())
+}
+
+/// The rows, or -1, and the lengths.
+#[pyfunction]
+fn nearest_clustered<'py>(
+    fitted: Fitted<'py>,
+    labels: PyReadonlyArray1<isize>,
+) -> PyResult<(Integers<'py>, Floats<'py>)> {
+    let labels = labels.as_slice()?;
+    let found = fitted.run(|order| order.nearest_clustered(labels))?.into_iter();
+    let (rows, lengths): (Vec<_>, Vec<_>) = found
+        .map(|at| at.map_or((-1, f64::INFINITY), |(row, length)| (row as isize, length)))
+        .unzip();
+    Ok((rows.into_pyarray(fitted.py()), lengths.into_pyarray(fitted.py())))
+}
+
+#[pyfunction]
 fn linkage(fitted: Fitted) -> PyResult<Bound<PyArray2<f64>>> {
     let as_row = |Merge { parts: [a, b], level, size }| [a as f64, b as f64, level, size as f64];
     let rows: Vec<_> = fitted.run(|order| order.linkage())?.into_iter().map(as_row).collect();
@@ -268,6 +306,9 @@ pub(super) fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(extract_ranges, module)?)?;
     module.add_function(wrap_pyfunction!(dbscan_star, module)?)?;
     module.add_function(wrap_pyfunction!(glosh, module)?)?;
+    module.add_function(wrap_pyfunction!(new_glosh, module)?)?;
+    module.add_function(wrap_pyfunction!(exemplars, module)?)?;
+    module.add_function(wrap_pyfunction!(nearest_clustered, module)?)?;
     module.add_function(wrap_pyfunction!(linkage, module)?)?;
     module.add_function(wrap_pyfunction!(medoid, module)?)?;
     Ok(())

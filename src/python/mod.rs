@@ -10,6 +10,7 @@ mod predict;
 mod source;
 mod spread;
 mod subspace;
+mod votes;
 
 use pyo3::prelude::*;
 
@@ -27,6 +28,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     auto::register(module)?;
     fit::register(module)?;
     predict::register(module)?;
+    votes::register(module)?;
     extract::register(module)?;
     spread::register(module)?;
     subspace::register(module)

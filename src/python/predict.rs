@@ -6,10 +6,10 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::call::{Call, Resources};
-use super::extract::FittedOrdering;
+use super::extract::{FittedOrdering, Floats, Integers};
 use super::fit::Density;
 use super::source::Source;
-use crate::query::Fitted;
+use crate::query::{self, Fitted, get_or_try};
 use crate::space::Space;
 use crate::{Data, Optics, OutlierFactor, Runtime};
 
@@ -34,17 +34,15 @@ impl Index {
         optics: Optics,
         core_distances: &[f64],
     ) -> crate::Result<&Fitted> {
-        if let Some(fitted) = self.fitted.get() {
-            return Ok(fitted);
-        }
-        let fitted = optics.runtime.run(features.map_or(0, |data| data.size()), |workers| {
-            match self.space.get() {
+        get_or_try(&self.fitted, || {
+            let size = features.map_or(0, |data| data.size());
+            let fitted = optics.runtime.run(size, |workers| match self.space.get() {
                 Some(space) => Fitted::new(space.clone(), core_distances, optics.max_eps, workers),
                 None => Fitted::open(features, &optics, core_distances, workers),
-            }
-        })?;
-        self.space.get_or_init(|| fitted.space.clone());
-        Ok(self.fitted.get_or_init(|| fitted))
+            })?;
+            self.space.get_or_init(|| fitted.space.clone());
+            Ok(fitted)
+        })
     }
 }
 
@@ -54,7 +52,7 @@ pub(super) struct Reference<'py> {
     #[pyo3(attribute("search_index"))]
     index: Bound<'py, Index>,
     features: Option<Source<'py>>,
-    density: Density<'py>,
+    pub density: Density<'py>,
     core_distances: PyReadonlyArray1<'py, f64>,
     resources: Resources,
 }
@@ -66,21 +64,25 @@ impl Reference<'_> {
         queries: &Source,
         job: impl FnOnce(&Fitted, Option<Data>, Data, Runtime) -> crate::Result<T> + Send,
     ) -> PyResult<T> {
-        let (call, index, cores, optics) = (
-            Call::default(),
-            self.index.get(),
-            self.core_distances.as_slice()?,
-            self.density.optics()?,
-        );
+        let (index, cores) = (self.index.get(), self.core_distances.as_slice()?);
+        let optics = self.density.optics()?;
+        self.compare(queries, |features, queries, runtime| {
+            let fitted = index.fitted(features, Optics { runtime, ..optics }, cores)?;
+            job(fitted, features, queries, runtime)
+        })
+    }
+
+    /// [`Self::run`], for a job that does not need the index of all fitted rows.
+    pub fn compare<T: Send>(
+        &self,
+        queries: &Source,
+        job: impl FnOnce(Option<Data>, Data, Runtime) -> crate::Result<T> + Send,
+    ) -> PyResult<T> {
+        let call = Call::default();
         let run = |features: Option<Data>| {
             queries.with_data(&call, |queries| {
                 call.run(self.index.py(), &self.resources, |runtime| {
-                    job(
-                        index.fitted(features, Optics { runtime, ..optics }, cores)?,
-                        features,
-                        queries,
-                        runtime,
-                    )
+                    job(features, queries, runtime)
                 })
             })
         };
@@ -93,9 +95,9 @@ impl Reference<'_> {
 
 /// The facade's `Clusters`.
 #[derive(FromPyObject)]
-struct Clusters<'py> {
-    labels: PyReadonlyArray1<'py, isize>,
-    levels: PyReadonlyArray1<'py, f64>,
+pub(super) struct Clusters<'py> {
+    pub labels: PyReadonlyArray1<'py, isize>,
+    pub levels: PyReadonlyArray1<'py, f64>,
     first_copies: PyReadonlyArray1<'py, u32>,
 }
 
@@ -122,6 +124,20 @@ fn predict<'py>(
     Ok(found.into_pyarray(reference.index.py()))
 }
 
+/// The nearest fitted row of each new one, or -1, and their distances.
+#[pyfunction]
+fn nearest_rows<'py>(
+    reference: Reference<'py>,
+    rows: Source,
+) -> PyResult<(Integers<'py>, Floats<'py>)> {
+    let (py, (nearest, distances)) = (reference.index.py(), reference.run(&rows, Fitted::nearest)?);
+    Ok((nearest.into_pyarray(py), distances.into_pyarray(py)))
+}
+
+/// What the outlier factors of new rows need of the fitted ones.
+#[pyclass(frozen, module = "optics_rs._native")]
+struct Densities(query::Densities);
+
 /// `order` is that of the source without a `max_eps`, if it is at hand.
 #[pyfunction]
 fn outlier_factors<'py>(
@@ -131,23 +147,32 @@ fn outlier_factors<'py>(
     is_lof: bool,
     order: Option<FittedOrdering>,
     resources: Resources,
-) -> PyResult<Bound<'py, PyArray1<f64>>> {
+) -> PyResult<(Bound<'py, PyArray1<f64>>, Densities)> {
     let factor = if is_lof { OutlierFactor::Lof } else { OutlierFactor::OpticsOf };
     let (order, kept) = (order.as_ref().map(FittedOrdering::view).transpose()?, &index.get().space);
-    let factors = density.run(index.py(), &source, &resources, |optics, data| {
-        optics.runtime.run(data.size(), |workers| {
-            let space = match kept.get().filter(|_| data.features().is_some()) {
-                Some(space) => &**space,
-                None => &optics.open(data, true, workers)?,
-            };
-            optics.factors(&space.over(Some(&data), None, workers)?, factor, order, workers)
-        })
+    let (factors, densities) = density.run(index.py(), &source, &resources, |optics, data| {
+        optics.factors_in(kept.get().map(|space| &**space), data, factor, order)
     })?;
-    Ok(factors.into_pyarray(index.py()))
+    Ok((factors.into_pyarray(index.py()), Densities(densities)))
+}
+
+#[pyfunction]
+fn new_outlier_factors<'py>(
+    reference: Reference<'py>,
+    rows: Source,
+    densities: &Densities,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let factors = reference.run(&rows, |fitted, features, queries, runtime| {
+        fitted.factors(features, queries, &densities.0, runtime)
+    })?;
+    Ok(factors.into_pyarray(reference.index.py()))
 }
 
 pub(super) fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<Densities>()?;
     module.add_class::<Index>()?;
     module.add_function(wrap_pyfunction!(predict, module)?)?;
-    module.add_function(wrap_pyfunction!(outlier_factors, module)?)
+    module.add_function(wrap_pyfunction!(nearest_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(outlier_factors, module)?)?;
+    module.add_function(wrap_pyfunction!(new_outlier_factors, module)?)
 }

@@ -1,14 +1,25 @@
 //! The index of a fit, as the questions about new rows use it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::error::ensure;
-use crate::index::Masses;
 use crate::index::offer::Offerers;
+use crate::index::pool::Pool;
+use crate::index::{Density, Masses};
 use crate::input::check_row_count;
 use crate::runtime::{Workers, memory};
 use crate::space::{Space, View};
 use crate::{Data, Optics, Result, Runtime};
+
+/// A fitted point in the neighbourhood of a new row.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Near {
+    /// The first of its equal rows.
+    pub row: usize,
+    /// The weight of them all.
+    pub weight: f64,
+    pub distance: f64,
+}
 
 /// The space of a fit, and what its points offer. The fitted features stay with the caller.
 pub(crate) struct Fitted {
@@ -77,8 +88,7 @@ impl Fitted {
         runtime.run(queries.size(), |workers| {
             let finer = match fitted {
                 Some(data) if self.space.is_too_coarse_for(queries, workers)? => {
-                    let space = Arc::new(Optics::new(1).open(data, false, workers)?);
-                    Some(Self::new(space, &self.core_distances, self.max_eps, workers)?)
+                    Some(self.unpacked(data, workers)?)
                 }
                 _ => None,
             };
@@ -86,5 +96,64 @@ impl Fitted {
             workers.begin("new rows", queries.rows());
             work(this, &this.space.over(fitted.as_ref(), None, workers)?, workers)
         })
+    }
+
+    /// The same fit on an index that holds numbers, where this one holds bits.
+    fn unpacked(&self, fitted: Data, workers: &Workers) -> Result<Self> {
+        let (packed, mut space) = (&self.space, Optics::new(1).open(fitted, false, workers)?);
+        let mass = |at: usize| {
+            packed.masses.of(packed.groups.points[space.groups.first_rows[at] as usize])
+        };
+        space.masses = packed.masses.regrouped(workers.tabulate(space.len(), mass)?);
+        Self::new(Arc::new(space), &self.core_distances, self.max_eps, workers)
+    }
+
+    /// The nearest fitted row with weight to each new one, or -1, and their distances.
+    pub fn nearest(
+        &self,
+        fitted: Option<Data>,
+        queries: Data,
+        runtime: Runtime,
+    ) -> Result<(Vec<isize>, Vec<f64>)> {
+        let found = self.map_neighbourhoods(fitted, queries, 1, runtime, |_, list| {
+            let nearest = list.iter().min_by(|a, b| a.distance.total_cmp(&b.distance));
+            nearest.map_or((-1, f64::INFINITY), |near| (near.row as isize, near.distance))
+        })?;
+        Ok(found.into_iter().unzip())
+    }
+
+    /// Returns `value` of each new row's number and neighbourhood. That holds the nearest points
+    /// that together weigh `weight`, those tied with the last, and none without weight. It is in the
+    /// order of the rows, so that no sum over it depends on the search.
+    pub(super) fn map_neighbourhoods<T: Send + Sync>(
+        &self,
+        fitted: Option<Data>,
+        queries: Data,
+        weight: usize,
+        runtime: Runtime,
+        value: impl Fn(usize, &[Near]) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        memory::expect(queries.rows(), 2 * size_of::<OnceLock<T>>())?;
+        let values: Vec<OnceLock<T>> = (0..queries.rows()).map(|_| OnceLock::new()).collect();
+        self.with_queries(fitted, queries, runtime, |_, space, workers| {
+            let density = Density::new(weight, f64::INFINITY, &space.masses, space.scale);
+            let each = |query: usize, pool: &Pool| {
+                let (radius, mut list) = (space.scale.distance(pool.core), Vec::new());
+                memory::grow(&mut list, pool.len())?;
+                let all = pool.candidates().iter().map(|candidate| Near {
+                    row: space.groups.first_rows[candidate.point as usize] as usize,
+                    weight: space.masses.of(candidate.point) / density.row_mass(),
+                    distance: space.scale.distance(candidate.key),
+                });
+                let reach = radius.min(f64::MAX);
+                list.extend(all.filter(|near| near.distance <= reach && near.weight > 0.0));
+                list.sort_unstable_by_key(|near| near.row);
+                values[query].get_or_init(|| value(query, &list));
+                Ok(())
+            };
+            space.search.near_new(queries, &density, workers, &each)
+        })?;
+        let found = |value: OnceLock<T>| value.into_inner().expect("a search shows every row");
+        Ok(values.into_iter().map(found).collect())
     }
 }

@@ -6,14 +6,17 @@
 //!
 //! A pile of copies has a spread of zero. Its own factor is 1, and its neighbours compare themselves
 //! with its floor, as the extractions do.
+//!
+//! A new row is scored as if it were added with a weight of one, and left all others as they are.
 
-use super::{Neighbour, Neighbours};
+use super::fitted::Near;
+use super::{Fitted, Neighbour, Neighbours};
 use crate::error::ensure;
 use crate::index::Density;
 use crate::metric::scale::round;
 use crate::runtime::Workers;
-use crate::space::View;
-use crate::{Data, Extractor, Optics, Result};
+use crate::space::{Space, View};
+use crate::{Data, Extractor, Optics, Result, Runtime};
 
 /// A definition of the local outlier factor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,6 +26,15 @@ pub enum OutlierFactor {
     OpticsOf,
     /// A row is not its own neighbour, though its copies are. So `k` is `min_samples - 1`.
     Lof,
+}
+
+/// What the fitted rows show to a new one, by row.
+pub(crate) struct Densities {
+    /// The least reachability from each: its core distance, or its floor if it is in a pile.
+    reaches: Vec<f64>,
+    spreads: Vec<f64>,
+    min_samples: usize,
+    factor: OutlierFactor,
 }
 
 impl Optics<'_> {
@@ -47,19 +59,34 @@ impl Optics<'_> {
         factor: OutlierFactor,
     ) -> Result<Vec<f64>> {
         let unlimited = Self { max_eps: f64::INFINITY, ..*self };
-        unlimited.with_space(data.into(), false, &mut |space, workers| {
-            unlimited.factors(space, factor, None, workers)
+        unlimited.factors_in(None, data.into(), factor, None).map(|(factors, _)| factors)
+    }
+
+    /// [`Self::factors`] in the space that a fit has `kept`, if that is one of features.
+    pub(crate) fn factors_in(
+        &self,
+        kept: Option<&Space>,
+        data: Data,
+        factor: OutlierFactor,
+        order: Option<Extractor>,
+    ) -> Result<(Vec<f64>, Densities)> {
+        self.runtime.run(data.size(), |workers| {
+            let space = match kept.filter(|_| data.features().is_some()) {
+                Some(space) => space,
+                None => &self.open(data, true, workers)?,
+            };
+            self.factors(&space.over(Some(&data), None, workers)?, factor, order, workers)
         })
     }
 
     /// `max_eps` must be infinite. `order` is that of the data then, if it is at hand. Only piles need it.
-    pub(crate) fn factors(
+    fn factors(
         &self,
         space: &View,
         factor: OutlierFactor,
         order: Option<Extractor>,
         workers: &Workers,
-    ) -> Result<Vec<f64>> {
+    ) -> Result<(Vec<f64>, Densities)> {
         ensure!(self.min_samples >= 2, "min_samples must be at least 2 for outlier factors");
         let density = Density::new(self.min_samples, self.max_eps, &space.masses, space.scale);
         let neighbours =
@@ -122,6 +149,47 @@ impl Optics<'_> {
             if floor(point) > 0.0 { 1.0 } else { mean(point, list, &ratio).min(f64::MAX) }
         })?;
         let points = &space.groups.points;
-        workers.tabulate(points.len(), |row| factors[points[row] as usize])
+        let by_row = |value: &(dyn Fn(usize) -> f64 + Sync)| {
+            workers.tabulate(points.len(), |row| value(points[row] as usize))
+        };
+        let densities = Densities {
+            reaches: by_row(&|point| cores[point].max(floor(point)))?,
+            spreads: by_row(&|point| spreads[point])?,
+            min_samples: self.min_samples,
+            factor,
+        };
+        Ok((by_row(&|point| factors[point])?, densities))
+    }
+}
+
+impl Fitted {
+    /// The outlier factors of new rows. `fitted` is the features that the space was made of.
+    pub fn factors(
+        &self,
+        fitted: Option<Data>,
+        queries: Data,
+        densities: &Densities,
+        runtime: Runtime,
+    ) -> Result<Vec<f64>> {
+        let Densities { reaches, spreads, min_samples, factor } = densities;
+        ensure!(reaches.len() == self.space.groups.points.len(), "the densities are of other rows");
+        let own_weight = if *factor == OutlierFactor::Lof { 0.0 } else { 1.0 };
+        self.map_neighbourhoods(fitted, queries, min_samples - 1, runtime, |_, list| {
+            let mean = |own: f64, term: &dyn Fn(&Near) -> f64| {
+                let sum: f64 = list.iter().map(|near| near.weight * term(near)).sum();
+                let total: f64 = list.iter().map(|near| near.weight).sum();
+                (sum + own_weight * own) / (total + own_weight)
+            };
+            let core = list.iter().map(|near| near.distance).fold(0.0, f64::max);
+            // A row that joins a pile is no denser than the pile's floor.
+            let least = list.iter().map(|near| reaches[near.row]).fold(f64::INFINITY, f64::min);
+            let own = if round(core) == 0.0 { least } else { core };
+            let spread = mean(own, &|near| reaches[near.row].max(near.distance));
+            let ratio = |near: &Near| match spreads[near.row] {
+                0.0 if round(spread) == 0.0 => 1.0,
+                other => spread / other,
+            };
+            if list.is_empty() { f64::MAX } else { mean(1.0, &ratio).min(f64::MAX) }
+        })
     }
 }

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _parameters
-from .._clustering import Node
+from .._nodes import Node
 from .._subspace_model import SubspaceModel
 from ._canvas import INK, PALETTE, axes_or_new, shades
 

@@ -1,0 +1,175 @@
+//! One clustering of a fit, as a model for further rows.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{Densities, Fitted, Membership, OutlierFactor, Voters};
+use crate::error::ensure;
+use crate::{ClusterOrder, Clustering, Data, Extractor, Optics, Result};
+
+/// A fit with one of its clusterings. It borrows the data, and keeps the indexes that it needs.
+///
+/// New rows are in the form of the fitted data, and precomputed distances have a column for each
+/// fitted row. Every method fails if the rows are unusable, memory runs out, or the monitor says stop.
+///
+/// ```
+/// use optics_rs::{Dense, Model, Optics};
+///
+/// let rows = Dense::new(&[0., 1., 2., 10., 11., 12., 30.], 1)?;
+/// let optics = Optics::new(3);
+/// let order = optics.fit(rows)?;
+/// let clustering = order.extract().dbscan(2.0)?;
+/// let model = Model::new(optics, rows, &order, &clustering)?;
+/// assert_eq!(model.assign_noise()?, [0, 0, 0, 1, 1, 1, 1]);
+/// assert_eq!(model.exemplars(1)?, [[1], [4]]);
+///
+/// let new = Dense::new(&[1.5, -19.0], 1)?;
+/// assert_eq!(model.predict(new)?, [0, -1]);
+/// assert_eq!(model.predict_likeliest(new)?, [0, 0]);
+/// assert!(model.membership_of(new)?.row(1).all(|(_, value)| value < 0.1));
+///
+/// let second = clustering.keep(&[1])?;
+/// assert_eq!(model.with_clustering(&second)?.predict(new)?, [-1, -1]);
+/// # Ok::<(), optics_rs::Error>(())
+/// ```
+pub struct Model<'a> {
+    fit: Arc<Fit<'a>>,
+    labels: &'a [isize],
+    /// By label.
+    levels: Vec<f64>,
+    voters: OnceLock<Voters>,
+}
+
+/// What the models of one fit share.
+struct Fit<'a> {
+    optics: Optics<'a>,
+    data: Data<'a>,
+    order: &'a ClusterOrder,
+    index: Fitted,
+    /// For OPTICS-OF and for LOF.
+    densities: [OnceLock<Densities>; 2],
+}
+
+impl<'a> Model<'a> {
+    /// `optics` gives the `max_eps` of the fit, and how to run. `min_samples` and the weights are
+    /// those of the order, so `Optics::new(1)` will do for a fit of [`AutoOptics`](crate::AutoOptics).
+    ///
+    /// # Errors
+    /// If the data is unusable, or the order or the clustering has another number of rows.
+    pub fn new(
+        optics: Optics<'a>,
+        data: impl Into<Data<'a>>,
+        order: &'a ClusterOrder,
+        clustering: &'a Clustering,
+    ) -> Result<Self> {
+        let (data, sample_weight) = (data.into(), order.sample_weight.as_deref());
+        let optics = Optics { min_samples: order.min_samples, sample_weight, ..optics };
+        let index = optics.runtime.run(data.size(), |workers| {
+            Fitted::open(data.features().map(|_| data), &optics, &order.core_distances, workers)
+        })?;
+        let fit = Fit { optics, data, order, index, densities: Default::default() };
+        Self::of(Arc::new(fit), clustering)
+    }
+
+    /// The model of another clustering of the same fit. It shares the index.
+    ///
+    /// # Errors
+    /// If the clustering has another number of rows.
+    pub fn with_clustering(&self, clustering: &'a Clustering) -> Result<Self> {
+        Self::of(self.fit.clone(), clustering)
+    }
+
+    fn of(fit: Arc<Fit<'a>>, clustering: &'a Clustering) -> Result<Self> {
+        let (labels, rows) = (&clustering.labels, fit.data.rows());
+        ensure!(
+            labels.len() == rows,
+            "the clustering has {} rows, but the fit {rows}",
+            labels.len()
+        );
+        Ok(Self { fit, labels, levels: clustering.levels(), voters: OnceLock::new() })
+    }
+
+    /// The clusters that new rows would join, or [`NOISE`](crate::NOISE). See
+    /// [`Prediction::labels`](crate::Prediction::labels).
+    pub fn predict<'d>(&self, rows: impl Into<Data<'d>>) -> Result<Vec<isize>> {
+        let Fit { index, optics, order, .. } = &*self.fit;
+        let offers = index.predict(self.features(), rows.into(), optics.runtime)?;
+        offers.labels(self.labels, &self.levels, &order.first_copies)
+    }
+
+    /// [`Self::predict`], with the noise in its likeliest cluster.
+    pub fn predict_likeliest<'d>(&self, rows: impl Into<Data<'d>>) -> Result<Vec<isize>> {
+        let (rows, runtime) = (rows.into(), self.fit.optics.runtime);
+        self.voters()?.assign(self.features(), rows, &self.predict(rows)?, runtime)
+    }
+
+    /// The labels of the fitted rows, with the noise in its likeliest cluster: the winner of a vote
+    /// of the nearest clustered rows, in which the nearer have more say.
+    pub fn assign_noise(&self) -> Result<Vec<isize>> {
+        self.voters()?.assign(self.features(), self.fit.data, self.labels, self.fit.optics.runtime)
+    }
+
+    /// How firmly each fitted row belongs to each cluster.
+    pub fn membership(&self) -> Result<Membership> {
+        let Fit { data, optics, .. } = *self.fit;
+        self.voters()?.membership(self.features(), data, self.labels, optics.runtime)
+    }
+
+    /// How firmly each new row belongs to each cluster.
+    pub fn membership_of<'d>(&self, rows: impl Into<Data<'d>>) -> Result<Membership> {
+        let (rows, runtime) = (rows.into(), self.fit.optics.runtime);
+        self.voters()?.membership(self.features(), rows, &self.predict(rows)?, runtime)
+    }
+
+    /// The `n` most typical rows of each cluster. See [`Extractor::exemplars`].
+    pub fn exemplars(&self, n: usize) -> Result<Vec<Vec<usize>>> {
+        self.extractor().exemplars(self.labels, self.levels.len(), n)
+    }
+
+    /// The outlier factors of new rows, on the scale of [`Optics::outlier_factors`].
+    pub fn outlier_factors_of<'d>(
+        &self,
+        rows: impl Into<Data<'d>>,
+        factor: OutlierFactor,
+    ) -> Result<Vec<f64>> {
+        let Fit { optics, data, index, densities, .. } = &*self.fit;
+        let densities = get_or_try(&densities[usize::from(factor == OutlierFactor::Lof)], || {
+            let unlimited = Optics { max_eps: f64::INFINITY, ..*optics };
+            unlimited.factors_in(Some(&index.space), *data, factor, None).map(|found| found.1)
+        })?;
+        index.factors(self.features(), rows.into(), densities, optics.runtime)
+    }
+
+    /// The GLOSH scores of new rows. See [`Extractor::glosh_of`].
+    pub fn glosh_of<'d>(
+        &self,
+        rows: impl Into<Data<'d>>,
+        min_cluster_size: usize,
+    ) -> Result<Vec<f64>> {
+        let Fit { index, optics, .. } = &*self.fit;
+        let (nearest, distances) = index.nearest(self.features(), rows.into(), optics.runtime)?;
+        self.extractor().glosh_of(&nearest, &distances, min_cluster_size)
+    }
+
+    fn extractor(&self) -> Extractor<'_> {
+        Extractor { runtime: self.fit.optics.runtime, ..self.fit.order.extract() }
+    }
+
+    fn features(&self) -> Option<Data<'a>> {
+        self.fit.data.features().map(|_| self.fit.data)
+    }
+
+    fn voters(&self) -> Result<&Voters> {
+        let Optics { sample_weight, runtime, .. } = self.fit.optics;
+        get_or_try(&self.voters, || {
+            Voters::new(self.features(), self.labels, &self.levels, sample_weight, runtime)
+        })
+    }
+}
+
+/// Fills an empty cell, unless that fails. No thread waits for another, which may be interrupted.
+pub(crate) fn get_or_try<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => make().map(|value| cell.get_or_init(|| value)),
+    }
+}
