@@ -33,6 +33,7 @@ MODEL = OPTICS(cluster_method="dbscan", eps=2).fit(B)
 NOISE, *CLUSTERS = PALETTE
 PLOTS = {
     "reachability": lambda model, X: plot.reachability(model),
+    "scatter": plot.scatter,
     "spanning_tree": plot.spanning_tree,
     "dendrogram": lambda model, X: plot.dendrogram(model),
     "k_distance": lambda model, X: plot.k_distance(model),
@@ -369,3 +370,63 @@ def test_scikit_learns_output_setting_changes_no_plot(output):
     expected = plot.spanning_tree(OPTICS().fit(X), X).dataLim.bounds
     with sklearn.config_context(transform_output=output):
         assert plot.spanning_tree(OPTICS().fit(X), X).dataLim.bounds == expected
+
+
+@pytest.mark.parametrize("name", PLOTS)
+@pytest.mark.parametrize("columns", [2, 5])
+@pytest.mark.parametrize("kind", ["DeLiClu", "FastOPTICS", "HDBSCAN", "AutoOPTICS"])
+def test_every_plot_takes_every_model(name, columns, kind):
+    X = generate("continuous", 100, columns)
+    if kind == "HDBSCAN":
+        X[3, 0], X[5, 1] = np.nan, np.inf
+    PLOTS[name](getattr(optics_rs, kind)().fit(X), X).figure.canvas.draw()
+
+
+@pytest.mark.parametrize("columns", [2, 20])
+def test_a_scatter_plot_shows_the_given_clustering_with_its_labels(columns):
+    X = np.pad(B, [(0, 0), (0, columns - 2)])
+    model = OPTICS().fit(X)
+    ax = plot.scatter(model, X, model.extract_dbscan(2).keep([2, 0]))
+    ax.figure.canvas.draw()
+    assert ax.get_title() == "2 clusters, 33% noise"
+    drawn = [np.median(line.get_xdata()) for line in ax.lines[:3]]
+    assert_allclose(np.abs(drawn - drawn[2]), [10, 20, 0], atol=0.5)
+    assert [text.get_text() for text in ax.texts] == ["0", "1"]
+    assert_allclose([text.get_position()[0] for text in ax.texts], drawn[1:], atol=0.5)
+
+
+def test_the_labels_of_500_clusters_do_not_touch_and_zooming_brings_out_others():
+    X = np.random.default_rng(0).normal(np.mgrid[:25, :20].reshape(2, -1).T.repeat(9, 0), 0.03)
+    ax = plot.scatter(OPTICS(cluster_method="dbscan", eps=0.4).fit(X), X)
+
+    def labels():
+        ax.figure.canvas.draw()
+        boxes = [text.get_window_extent() for text in ax.texts if text.get_visible()]
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+        return {text.get_text() for text in ax.texts if text.get_visible()}
+
+    whole = labels()
+    ax.set(aspect="auto", xlim=(22.5, 25), ylim=(17.5, 20))
+    assert len(whole) == 30
+    assert len(labels() - whole) == 4
+
+
+def test_equal_nodes_do_not_hide_each_other():
+    labels = np.repeat([0, 13, 1], 40)
+    tree = Clustering(labels, np.ones(15), edges=[(1, 14)], node_labels=[*range(14), -1])
+    ax = plot.reachability(with_plot(np.ones(120)), tree)
+    ax.figure.canvas.draw()
+    lower = ax.child_axes[0]
+    left, middle, right, parent = sorted(
+        lower.transData.transform(line).tolist() for line in lower.collections[0].get_segments()
+    )
+    assert middle[0][0] - left[1][0] > 1
+    assert abs(right[0][1] - parent[0][1]) > 5
+
+
+def test_the_dendrogram_has_the_colours_of_the_given_clustering():
+    ax = plot.dendrogram(MODEL, MODEL.clustering_.keep([1]), max_leaves=3)
+    colours = {tuple(colour) for colour in ax.collections[0].get_colors()}
+    assert colours & {tuple(colour) for colour in PALETTE} == {tuple(NOISE), tuple(CLUSTERS[0])}
+    with pytest.raises(ValueError, match="another fit"):
+        plot.dendrogram(MODEL, OPTICS().fit(B[::-1]).clustering_)

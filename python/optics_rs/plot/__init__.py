@@ -10,7 +10,7 @@ except ImportError as error:
 from ._dendrogram import dendrogram
 from ._explore import Explorer, explore
 from ._hierarchy import hierarchy
-from ._points import spanning_tree
+from ._points import scatter, spanning_tree
 from ._profiles import k_distance, reachability
 
 __all__ = [
@@ -20,5 +20,6 @@ __all__ = [
     "hierarchy",
     "k_distance",
     "reachability",
+    "scatter",
     "spanning_tree",
 ]

@@ -12,7 +12,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from sklearn.utils.validation import check_is_fitted
 
-from .._clustering import Clustering
+from .._clustering import Clustering, check_origin
 from .._messages import Integers
 
 INK = "#444444"
@@ -67,18 +67,18 @@ def clustering_of(model: Any, clustering: Clustering | None) -> Clustering:
         # scikit-learn's own OPTICS has labels only.
         own, labels = getattr(model, "clustering_", None), model.labels_
         return own or Clustering(labels, np.zeros(labels.max() + 1))
-    if not isinstance(clustering, Clustering):
-        raise TypeError(
-            "clustering must be a Clustering, as the extract_* methods return, "
-            f"not {type(clustering).__name__}."
-        )
-    check_row_count("clustering", len(clustering.labels), model)
+    check_origin(clustering, model)
     return clustering
 
 
 def check_row_count(name: str, rows: int, model: Any) -> None:
     if rows != len(model.labels_):
         raise ValueError(f"{name} has {rows} rows, but the model has {len(model.labels_)}.")
+
+
+def headline(clustering: Clustering) -> str:
+    count, noise = clustering.n_clusters, np.mean(clustering.labels < 0)
+    return f"{count:,} cluster{'s' * (count != 1)}, {noise:.0%} noise"
 
 
 class BeforeDrawing(Artist):

@@ -7,11 +7,18 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from .. import _parameters
+from .._clustering import Clustering
 from .._messages import Floats, Integers
-from ._canvas import INK, PALETTE, axes_or_new, require, shades, span_heights
+from ._canvas import INK, PALETTE, axes_or_new, clustering_of, require, shades, span_heights
 
 
-def dendrogram(model: Any, *, ax: Axes | None = None, max_leaves: int = 30) -> Axes:
+def dendrogram(
+    model: Any,
+    clustering: Clustering | None = None,
+    *,
+    ax: Axes | None = None,
+    max_leaves: int = 30,
+) -> Axes:
     """Draw the merges of ``model.to_linkage()``.
 
     The highest merges mostly add single outliers. So where there are more rows than ``max_leaves``,
@@ -22,6 +29,8 @@ def dendrogram(model: Any, *, ax: Axes | None = None, max_leaves: int = 30) -> A
     Parameters
     ----------
     model : fitted estimator with a ``to_linkage`` method
+    clustering : Clustering, default=the model's own
+        It gives the colours.
     ax : matplotlib Axes, default=a new figure
     max_leaves : int, default=30
 
@@ -38,7 +47,7 @@ def dendrogram(model: Any, *, ax: Axes | None = None, max_leaves: int = 30) -> A
     """
     require(model, "dendrogram", "to_linkage")
     _parameters.check("dendrogram", {"max_leaves": max_leaves}, max_leaves=_parameters.integer(2))
-    tree = _Pruned(model.to_linkage(), max_leaves)
+    clustering, tree = clustering_of(model, clustering), _Pruned(model.to_linkage(), max_leaves)
     ax = axes_or_new(ax, 9, 4)
 
     leaves, places = tree.layout()
@@ -46,7 +55,7 @@ def dendrogram(model: Any, *, ax: Axes | None = None, max_leaves: int = 30) -> A
     ceiling = 1.1 * (heights.max(initial=0, where=np.isfinite(heights)) or 1)
     levels = dict(zip(tree.merges, heights.clip(max=ceiling), strict=True))
     # A branch that holds several labels has none.
-    labels = dict(zip(leaves, model.labels_[tree.hearts[leaves]], strict=True))
+    labels = dict(zip(leaves, clustering.labels[tree.hearts[leaves]], strict=True))
     branches, colours, styles = [], [], []
     for merge in tree.merges:
         level, (left, right) = levels[merge], tree.below[merge]

@@ -10,8 +10,9 @@ from matplotlib.backend_bases import MouseButton
 from matplotlib.widgets import AxesWidget, SpanSelector
 
 from .._clustering import Clustering
-from ._canvas import INK, require
-from ._points import Plane, Points
+from ._canvas import INK, headline, require
+from ._plane import Plane
+from ._points import Points
 from ._profiles import Profile
 
 _HELP = "Drag the line to cut.  Drag across a valley to pick it.  Right-click to drop a pick."
@@ -31,7 +32,7 @@ def explore(model: Any, X: Any = None) -> Explorer:
     ----------
     model : fitted `OPTICS`, or another estimator with its extractions
     X : array-like or sparse matrix of shape (n_samples, n_columns), default=None
-        Points to colour beside the plot, as for `spanning_tree`.
+        Points to colour beside the plot, as for `scatter`.
 
     Returns
     -------
@@ -134,9 +135,8 @@ class Explorer:
         for view in self._views:
             view.show(clustering)
         self._threshold.line.set(ydata=[self.eps] * 2, alpha=0.3 if self.ranges else 1)
-        choice, count = "picked" if self.ranges else f"eps = {self.eps:.4g}", clustering.n_clusters
-        noise = np.mean(clustering.labels < 0)
-        self.ax.set_title(f"{choice}: {count:,} cluster{'s' * (count != 1)}, {noise:.0%} noise")
+        choice = "picked" if self.ranges else f"eps = {self.eps:.4g}"
+        self.ax.set_title(f"{choice}: {headline(clustering)}")
         self.figure.canvas.draw_idle()
 
 

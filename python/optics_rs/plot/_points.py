@@ -5,23 +5,57 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from sklearn.decomposition import PCA
+from matplotlib.patheffects import withStroke
 
-from .._arrays import as_matrix, dense, is_sparse
 from .._clustering import Clustering
 from .._messages import Floats, Integers
-from ._canvas import (
-    PALETTE,
-    BeforeDrawing,
-    axes_or_new,
-    check_row_count,
-    clustering_of,
-    require,
-    shades,
-)
+from ._canvas import PALETTE, BeforeDrawing, axes_or_new, clustering_of, headline, require, shades
+from ._plane import Plane
 
 # Any more edges than this are so short, or so crowded, that they would add time but no picture.
 _MOST_EDGES = 20_000
+
+# More numbers than this would cover the points.
+_MOST_NUMBERS = 30
+
+# The size of a cluster's number, in points.
+_NUMBER_SIZE = 9
+
+
+def scatter(
+    model: Any, X: Any, clustering: Clustering | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the rows in the colours of their clusters, with the noise in grey behind them.
+
+    The largest clusters in view show their labels, as far as there is room. Where rows outnumber
+    pixels, each pixel shows one of them, so zooming in brings out more of both.
+
+    Parameters
+    ----------
+    model : fitted estimator with an ``ordering_``
+    X : array-like or sparse matrix of shape (n_samples, n_columns)
+        The fitted rows, or any coordinates for them, such as an embedding. More than two columns
+        are projected on their first two principal components.
+    clustering : Clustering, default=the model's own
+    ax : matplotlib Axes, default=a new figure
+
+    Returns
+    -------
+    ax : matplotlib Axes
+
+    Examples
+    --------
+    >>> from optics_rs import OPTICS
+    >>> X = [[1, 2], [2, 5], [3, 6], [8, 7], [8, 8], [7, 3]]
+    >>> scatter(OPTICS(min_samples=2).fit(X), X).figure.savefig("scatter.png")
+    """
+    require(model, "scatter", "ordering_")
+    clustering, plane = clustering_of(model, clustering), Plane(model, X)
+    ax = _axes_for(plane, ax)
+    Points(ax, plane, clustering)
+    _Numbers(ax, plane.points, clustering)
+    ax.set_title(headline(clustering))
+    return ax
 
 
 def spanning_tree(
@@ -36,8 +70,7 @@ def spanning_tree(
     ----------
     model : fitted estimator with a ``predecessor_``
     X : array-like or sparse matrix of shape (n_samples, n_columns)
-        The fitted rows, or any coordinates for them, such as an embedding. More than two columns
-        are projected on their first two principal components.
+        The fitted rows, or any coordinates for them. Wide ones are projected, as by `scatter`.
     clustering : Clustering, default=the model's own
     ax : matplotlib Axes, default=a new figure
 
@@ -53,51 +86,22 @@ def spanning_tree(
     """
     require(model, "spanning_tree", "ordering_", "predecessor_")
     clustering, plane = clustering_of(model, clustering), Plane(model, X)
-    ax = axes_or_new(ax, 7, 0.7 + np.clip(6 * (plane.aspect or 0.7), 2.5, 5.5))
+    ax = _axes_for(plane, ax)
     Points(ax, plane, clustering, size=0.45)
     predecessor = model.predecessor_
     if plane.is_map:
         # An edge across the date line would be drawn the long way round.
         longitudes = plane.points[:, 0]
         # The points may be in degrees or in radians.
-        half_turn = 180 if np.abs(longitudes).max() > 2 * np.pi else np.pi
+        half_turn = 180 if np.nanmax(np.abs(longitudes)) > 2 * np.pi else np.pi
         is_across = np.abs(longitudes - longitudes[predecessor]) > half_turn
         predecessor = np.where(is_across, -1, predecessor)
     _Edges(ax, plane.points, predecessor, clustering.labels)
     return ax
 
 
-class Plane:
-    """Two coordinates for each row, and their names."""
-
-    def __init__(self, model: Any, X: Any) -> None:
-        names = [str(name) for name in getattr(X, "columns", [])]
-        X = as_matrix(X, ensure_all_finite="allow-nan")
-        check_row_count("X", X.shape[0], model)
-        names = names or [f"column {column}" for column in range(X.shape[1])]
-        has_one_unit = X.shape[1] > 1
-        self.is_map = X.shape[1] == 2 and getattr(model, "metric", None) == "haversine"
-        if X.shape[1] == 1:
-            X = np.column_stack([dense(X), np.argsort(model.ordering_)])
-            names.append("position in the ordering")
-        elif X.shape[1] > 2:
-            X, names = _principal_components(X), ["principal component 1", "principal component 2"]
-        elif self.is_map:
-            X, names = X[:, ::-1], names[::-1]
-        self.points: Floats = dense(X)
-        self.names = names
-        width, height = np.fmax.reduce(self.points) - np.fmin.reduce(self.points)
-        #: Height over width, if the points are to be drawn to scale.
-        self.aspect = height / width if has_one_unit and width / 10 < height < 10 * width else None
-
-
-def _principal_components(X: Any) -> Any:
-    if np.isnan(X.data if is_sparse(X) else X).any():
-        raise ValueError("X has NaN, so it cannot be projected. Give two columns to draw.")
-    if not dense(X.max(axis=0) - X.min(axis=0)).any():
-        return np.zeros((X.shape[0], 2))
-    projection = PCA(2, random_state=0).set_output(transform="default")
-    return projection.fit_transform(dense(X) if X.shape[0] < 3 else X)
+def _axes_for(plane: Plane, ax: Axes | None) -> Axes:
+    return axes_or_new(ax, 7, 0.7 + np.clip(6 * (plane.aspect or 0.7), 2.5, 5.5))
 
 
 class Points:
@@ -110,7 +114,7 @@ class Points:
         style: dict[str, Any] = {"markersize": max(diameter, 1.3), "markeredgewidth": 0}
         self._layers = [ax.plot([], [], "o", color=colour, **style)[0] for colour in PALETTE]
         ax.add_artist(BeforeDrawing(self._update))
-        ax.update_datalim(plane.points)
+        ax.update_datalim(plane.corners)
         ax.autoscale_view()
         if plane.aspect:
             ax.set_aspect("equal", adjustable="datalim")
@@ -131,6 +135,44 @@ class Points:
         shown = by_pixel[by_pixel >= 0]
         for shade, layer in enumerate(self._layers):
             layer.set_data(self._points[shown[self._shades[shown] == shade]].T)
+
+
+class _Numbers:
+    """The labels of the largest clusters in view. One that would touch another is left out."""
+
+    def __init__(self, ax: Axes, points: Floats, clustering: Clustering) -> None:
+        self._ax = ax
+        rows = np.flatnonzero((clustering.labels >= 0) & np.isfinite(points[:, 0] + points[:, 1]))
+        labels, points = clustering.labels[rows], points[rows]
+        # A label stands at the member nearest to the mean, which is on the cluster even in a ring.
+        sizes = np.bincount(labels)
+        gaps = sum(
+            np.abs(axis - (np.bincount(labels, axis) / sizes.clip(1))[labels]) for axis in points.T
+        )
+        least, nearest = np.full(len(sizes), np.inf), np.zeros(len(sizes), np.intp)
+        np.minimum.at(least, labels, gaps)
+        found = np.flatnonzero(gaps == least[labels])
+        nearest[labels[found]] = found
+        self._labels = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+        self._places = points[nearest[self._labels]]
+        style: dict[str, Any] = {"size": _NUMBER_SIZE, "ha": "center", "va": "center"}
+        style |= {"path_effects": [withStroke(linewidth=2.5, foreground="white")], "visible": False}
+        self._texts = [
+            ax.text(0, 0, "", color="black", clip_on=True, in_layout=False, **style)
+            for _ in self._labels[:_MOST_NUMBERS]
+        ]
+        ax.add_artist(BeforeDrawing(self._update))
+
+    def _update(self) -> None:
+        box, pixels = self._ax.bbox, self._ax.transData.transform(self._places)
+        digits = len(str(self._labels.max(initial=0)))
+        room = np.array([0.7 * digits + 0.5, 1.4]) * _NUMBER_SIZE * self._ax.figure.dpi / 72
+        left = np.flatnonzero(((pixels >= box.min) & (pixels <= box.max)).all(axis=1))
+        for text in self._texts:
+            text.set_visible(len(left) > 0)
+            if len(left):
+                text.set(text=str(self._labels[left[0]]), position=self._places[left[0]])
+                left = left[(np.abs(pixels[left] - pixels[left[0]]) > room).any(axis=1)]
 
 
 class _Edges:

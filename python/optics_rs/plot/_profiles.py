@@ -26,6 +26,9 @@ from ._canvas import (
 
 _UNDEFINED = "#f1e4d3"
 
+# How far under a node's line that of an equal node is drawn, in points.
+_STEP = 4.5
+
 
 def reachability(
     model: Any, clustering: Clustering | None = None, *, ax: Axes | None = None
@@ -158,26 +161,42 @@ class _Hierarchy:
             spans, sizes = _spans(clustering, ordering), clustering.sizes
         else:
             spans, sizes = clustering.spans, np.diff(clustering.spans).ravel() + 1
-        # Clusters come last, to be drawn over the other nodes.
-        nodes = np.argsort(clustering.node_labels >= 0, kind="stable")
+        # The thick lines of clusters come first, so that they cover no thin one.
+        nodes = np.argsort(clustering.node_labels < 0, kind="stable")
         nodes = nodes[sizes[nodes] > 0]
+        self._repeats = _repeats(spans[nodes], sizes[nodes])
         self._ends, self._sizes = spans[nodes] + [-0.5, 0.5], sizes[nodes]
         self._shades = shades(clustering.node_labels[nodes])
         self._ax.set_ylim(2 * len(ordering), self._sizes.min(initial=len(ordering)) / 2)
 
     def _update(self) -> None:
         segments = np.stack([self._ends, self._sizes[:, None].repeat(2, axis=1)], axis=2)
-        pixels = self._ax.transData.transform(segments.reshape(-1, 2)).reshape(-1, 4)
-        pixels[:, ::2] = pixels[:, ::2].clip(self._ax.bbox.x0, self._ax.bbox.x1)
-        wide = np.flatnonzero(np.abs(pixels[:, 2] - pixels[:, 0]) >= 1)
+        to_pixels, point = self._ax.transData, self._ax.figure.dpi / 72
+        pixels = to_pixels.transform(segments.reshape(-1, 2)).reshape(-1, 4)
+        pixels[:, ::2] = pixels[:, ::2].clip(self._ax.bbox.x0 - 9, self._ax.bbox.x1 + 9)
+        pixels[:, 1::2] -= _STEP * point * self._repeats[:, None]
+        widths = pixels[:, 2] - pixels[:, 0]
+        # Gaps at the ends keep neighbours of one size from looking like a single line.
+        pixels[:, ::2] += (widths / 8).clip(-point / 2, point / 2)[:, None] * [1, -1]
+        wide = np.flatnonzero(np.abs(widths) >= 1)
         looks = np.column_stack([pixels[wide, :3].round(), self._shades[wide] > 0])
         shown = wide[np.sort(np.unique(looks, axis=0, return_index=True)[1])]
         is_cluster = self._shades[shown] > 0
         self._lines.set(
-            segments=segments[shown],
+            segments=to_pixels.inverted().transform(pixels[shown].reshape(-1, 2)).reshape(-1, 2, 2),
             color=np.where(is_cluster[:, None], PALETTE[self._shades[shown]], to_rgba(INK)),
             linewidth=np.where(is_cluster, 3.5, 0.8) if len(shown) else 0,
         )
+
+
+def _repeats(spans: Integers, sizes: Integers) -> Integers:
+    """For each node, how many earlier ones have its span and its size."""
+    keys = np.column_stack([spans, sizes])
+    order, places = np.lexsort(keys.T), np.arange(len(keys))
+    is_first = np.diff(keys[order], axis=0, prepend=-1).any(axis=1)
+    repeats: Integers = np.empty_like(order)
+    repeats[order] = places - np.maximum.accumulate(places * is_first)
+    return repeats
 
 
 def _spans(clustering: Clustering, ordering: Integers) -> Integers:
