@@ -53,7 +53,7 @@ def compare(names, recall):
         "| client's time, s | between workers, MB | with the client, MB |\n|---" + "|--:" * 8 + "|"
     )
     model, messages = (
-        optics_rs.OPTICS(min_samples=10, metric="cosine", recall=recall),
+        optics_rs.OPTICS(min_samples=10, metric="cosine", recall=recall, n_jobs=2),
         count_messages(),
     )
     for name in names:

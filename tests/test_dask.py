@@ -22,7 +22,8 @@ HARD = hard_embeddings(2500, 40)
 X = HARD["plain"]
 
 
-def start(**options):
+@pytest.fixture(scope="module")
+def client():
     cluster = LocalCluster(
         host="127.0.0.1",
         scheduler_port=0,
@@ -31,15 +32,9 @@ def start(**options):
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         threads_per_worker=1,
         silence_logs=logging.CRITICAL,
-        **options,
+        n_workers=2,
     )
-    return cluster, Client(cluster, set_as_default=False)
-
-
-@pytest.fixture(scope="module")
-def client():
-    cluster, client = start(n_workers=2)
-    with cluster, client:
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
 
@@ -201,10 +196,9 @@ def test_a_killed_worker_changes_nothing(as_given, client, requests):
     assert len(requests) > 7
 
 
-def test_a_pickle_opens_without_the_cluster():
-    cluster, client = start(n_workers=1, processes=False)
-    with cluster, client:
-        spread, local = both(OPTICS(), client, X, da.from_array(X))
+def test_a_pickle_opens_without_the_cluster(client):
+    with Client(client.cluster, set_as_default=False) as other:
+        spread, local = both(OPTICS(), other, X, da.from_array(X))
         stored = pickle.dumps(spread)
     assert b"distributed" not in stored
     assert_array_equal(pickle.loads(stored).predict(X[:99] * 1.01), local.predict(X[:99] * 1.01))

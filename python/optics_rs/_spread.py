@@ -1,5 +1,6 @@
 """Rows on a Dask cluster. Dask places, moves, spills and remakes their blocks."""
 
+import hashlib
 import math
 import queue
 import uuid
@@ -75,6 +76,7 @@ class SpreadRows:
         self.shape = int(self.starts[-1]), columns
         #: What Rust has opened on these rows. It lives as long as they do.
         self.shards: list[Any] = []
+        self._regrouped = dict[bytes, Remade]()
 
     @classmethod
     def of_array(cls, client: Any, X: NDArray[Any]) -> SpreadRows:
@@ -138,7 +140,8 @@ class SpreadRows:
             return parts[0][0]
         # These closures must not keep this object, which would then outlive its model.
         bare = SpreadRows(self.client, [], [], 0, self.dtype)
-        return Remade(lambda: bare.submit(_joined, *(bare.submit(_taken, *at) for at in parts)))
+        made = Remade(lambda: bare.submit(_joined, *(bare.submit(_taken, *at) for at in parts)))
+        return self._regrouped.setdefault(hashlib.sha256(rows.tobytes()).digest(), made)
 
     def where(self, is_kept: NDArray[np.bool_]) -> SpreadRows:
         """Some of the rows, still on the cluster."""

@@ -1,6 +1,6 @@
-//! The planner's approximate route, for rows here and for rows on other machines.
+//! The planner's approximate route.
 //!
-//! Both find the same cells, measure the same [recall](super::recall), and so give the same result.
+//! Rows on other machines get the same cells and the same [recall](super::recall), and so the same result.
 
 use super::plan::SAMPLED_COLUMNS;
 use super::recall::{self, Depth, Evidence, Truth};
@@ -11,15 +11,14 @@ use crate::metric::Formula;
 use crate::metric::prepare::Geometry;
 use crate::points::{Duplicates, Points};
 use crate::runtime::Workers;
-use crate::spread::{Formed, Layout, Spread, SpreadSearch};
 use crate::{Metric, Result};
 
 /// Cells for the distinct rows, before it is known whether probing them pays.
-struct Draft {
-    cells: Cells,
+pub(super) struct Draft {
+    pub cells: Cells,
     /// In ascending order, with the cell of each.
-    rows: Vec<u32>,
-    homes: Vec<u16>,
+    pub rows: Vec<u32>,
+    pub homes: Vec<u16>,
 }
 
 impl Plan<'_> {
@@ -34,12 +33,12 @@ impl Plan<'_> {
     }
 
     /// The recall is that of whole neighbourhoods, whatever `max_eps` is.
-    fn density<'a>(&self, masses: &'a Masses, geometry: &Geometry) -> Density<'a> {
+    pub(super) fn density<'a>(&self, masses: &'a Masses, geometry: &Geometry) -> Density<'a> {
         Density::new(self.min_samples, f64::INFINITY, masses, geometry.scale)
     }
 
     /// `homes` gives the nearest cell of each of the distinct rows.
-    fn draft(
+    pub(super) fn draft(
         &self,
         points: Points,
         geometry: &Geometry,
@@ -53,7 +52,7 @@ impl Plan<'_> {
         let scouts =
             recall::scouts(&self.density(&duplicates.masses(&rows, self.masses)?, geometry));
         let Some((scouts, squares)) = scouts.zip(Squares::of(geometry)) else { return Ok(None) };
-        let cells = Cells::find(points, &rows, &squares, self.workers)?;
+        let cells = Cells::find(points, &rows, usize::MAX, &squares, self.workers)?;
         let mut homes = homes(&cells, &rows)?;
         scouts.into_iter().for_each(|at| homes[at] = SCOUT);
         Ok(Some(Draft { cells, rows, homes }))
@@ -61,7 +60,7 @@ impl Plan<'_> {
 
     /// The depth for the recall, if that is cheaper than the exact fit. `truths` searches some points
     /// of an index exactly, and `first_rows` are the rows of all its points.
-    fn depth(
+    pub(super) fn depth(
         &self,
         Draft { cells, rows, homes }: &Draft,
         points: Points,
@@ -114,33 +113,6 @@ impl Plan<'_> {
         let structure = Structure::Scan(Box::new((reading, scan)));
         let space = Space::new(structure, duplicates, first_rows, self.masses, scale)?;
         Ok(Some(Space { recall: depth.recall, ..space }))
-    }
-
-    /// [`Self::approximate`] for rows on other machines, which `exact` has indexed as they are stored.
-    /// Returns the recall too.
-    pub(super) fn approximate_layout(
-        &self,
-        formed: Formed,
-        exact: &Spread,
-        duplicates: &Duplicates,
-    ) -> Result<Option<(Layout, f64)>> {
-        let (workers, points) = (self.workers, Points::remote(&formed));
-        let homes = |cells: &Cells, _: &[u32]| exact.homes(formed.shards, cells, workers);
-        let Some(draft) = self.draft(points, formed.geometry, duplicates, homes)? else {
-            return Ok(None);
-        };
-        let masses = duplicates.masses(&exact.rows, self.masses)?;
-        let density = self.density(&masses, formed.geometry);
-        let truths = |sample: &[u32]| {
-            let pools = SpreadSearch::new(exact, formed).near_points(sample, &density, workers)?;
-            let truth = |(&point, pool)| Truth::new(point, pool, &density, &exact.rows);
-            Ok(sample.iter().zip(&pools).map(truth).collect())
-        };
-        let Some(depth) = self.depth(&draft, points, &exact.rows, &density, truths)? else {
-            return Ok(None);
-        };
-        let Draft { cells, rows, homes } = draft;
-        Ok(Some((Layout::by_cell(formed.shards, &rows, &homes, cells, depth.cells)?, depth.recall)))
     }
 }
 

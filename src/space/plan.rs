@@ -11,7 +11,7 @@ use super::tree::TreeIndex;
 use super::{Reading, Space, Structure};
 use crate::error::ensure;
 use crate::index::blocks::BLOCK;
-use crate::index::scan::{Scan, Tiling, Width};
+use crate::index::scan::{Scan, Squares, Tiling, Width};
 use crate::index::tree::Tree;
 use crate::index::{Density, Index, Masses, rows};
 use crate::input::{OwnedSparse, check_row_count};
@@ -20,8 +20,7 @@ use crate::metric::prepare::{Geometry, NARROW};
 use crate::metric::scale::{Scale, Shape};
 use crate::points::{Duplicates, Points};
 use crate::runtime::Workers;
-use crate::spread::{Formed, Layout, Spread};
-use crate::{Data, Metric, Result, Shards, Sparse};
+use crate::{Data, Metric, Result, Sparse};
 
 /// Beyond this many columns a tree is first tried on a sample: one point in 16, and at least so many.
 pub(super) const SAMPLED_COLUMNS: usize = 16;
@@ -158,8 +157,10 @@ impl Plan<'_> {
                         );
                     }
                     Trial::Loses(rows) => {
-                        let (costs, tiling) =
-                            (Costs::of(geometry), Tiling::by_position(points, rows, workers)?);
+                        let (costs, tiling) = (
+                            Costs::of(geometry),
+                            Tiling::by_position(points, rows, Squares::of(geometry), workers)?,
+                        );
                         let masses = duplicates.masses(&tiling.rows, self.masses)?;
                         let density = Density::new(self.min_samples, self.max_eps, &masses, scale);
                         let affordable = costs.affordable_verifications(tiling.rows.len() / 2);
@@ -177,26 +178,6 @@ impl Plan<'_> {
             self.masses,
             scale,
         )
-    }
-
-    fn spread(&self, shards: &dyn Shards, metric: Metric) -> Result<Space> {
-        let suits = !matches!(metric, Metric::Boolean(_)) && shards.columns() > NARROW;
-        ensure!(suits, "only numbers in more than {NARROW} columns can be spread over machines");
-        let (geometry, duplicates) = Spread::survey(shards, &metric, self.workers)?;
-        let (rows, scale) = (duplicates.distinct_rows()?, geometry.scale);
-        let masses = duplicates.masses(&rows, self.masses)?;
-        let typical_size =
-            Density::new(self.min_samples, self.max_eps, &masses, scale).typical_size;
-        let formed = Formed { shards, metric: &metric, geometry: &geometry };
-        let open = |layout| Spread::open(formed, layout, typical_size, self.workers);
-        let exact = open(Layout::as_stored(shards, &rows))?;
-        let (spread, recall) = match self.approximate_layout(formed, &exact, &duplicates)? {
-            Some((layout, recall)) => (open(layout)?, recall),
-            None => (exact, 1.0),
-        };
-        let first_rows = spread.rows.clone();
-        let structure = Structure::Spread(Box::new((Reading::of_spread(metric, geometry), spread)));
-        Ok(Space { recall, ..Space::new(structure, duplicates, first_rows, self.masses, scale)? })
     }
 
     fn try_tree(

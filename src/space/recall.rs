@@ -52,9 +52,9 @@ impl Truth {
     }
 }
 
-/// The rows to search exactly. The standard error of their recall is at most about 0.003.
+/// The rows to search exactly. The standard error of their recall is at most about 0.004.
 pub(super) fn sample(rows: &[u32], recall: f64) -> Vec<u32> {
-    let count = ((30_000.0 * (1.0 - recall)) as usize).clamp(1024, 6000);
+    let count = ((20_000.0 * (1.0 - recall)) as usize).clamp(1024, 6000);
     spread_sample(rows.len(), count).map(|at| rows[at]).collect()
 }
 

@@ -1,14 +1,68 @@
-//! Answers from shards on other machines.
+//! The plan for rows on other machines, and the answers from their shards.
 
 use std::ops::Range;
 
-use super::{Each, EachNew, Reading, Search};
+use super::approximate::Draft;
+use super::recall::Truth;
+use super::{Each, EachNew, Plan, Reading, Search, Space, Structure};
+use crate::error::ensure;
 use crate::index::offer::{Cheapest, Offerers};
+use crate::index::scan::{Cells, Squares};
 use crate::index::{Budget, Density, Index, Neighbourhoods};
-use crate::points::Groups;
+use crate::metric::prepare::NARROW;
+use crate::points::{Duplicates, Groups, Points};
 use crate::runtime::Workers;
-use crate::spread::SpreadSearch;
-use crate::{ClusterOrder, Data, Error, Result};
+use crate::spread::{Formed, Layout, Spread, SpreadSearch};
+use crate::{ClusterOrder, Data, Error, Metric, Result, Shards};
+
+/// An exact fit divides the rows among the shards by this many cells for each.
+const CELLS_PER_SHARD: usize = 64;
+
+impl Plan<'_> {
+    pub(super) fn spread(&self, shards: &dyn Shards, metric: Metric) -> Result<Space> {
+        let suits = !matches!(metric, Metric::Boolean(_)) && shards.columns() > NARROW;
+        ensure!(suits, "only numbers in more than {NARROW} columns can be spread over machines");
+        let (geometry, duplicates) = Spread::survey(shards, &metric, self.workers)?;
+        let formed = Formed { shards, metric: &metric, geometry: &geometry };
+        let (spread, recall) = self.open_shards(formed, &duplicates)?;
+        let (first_rows, scale) = (spread.rows.clone(), geometry.scale);
+        let structure = Structure::Spread(Box::new((Reading::of_spread(metric, geometry), spread)));
+        Ok(Space { recall, ..Space::new(structure, duplicates, first_rows, self.masses, scale)? })
+    }
+
+    /// Returns the recall too.
+    fn open_shards(&self, formed: Formed, duplicates: &Duplicates) -> Result<(Spread, f64)> {
+        let (Formed { shards, geometry, .. }, workers) = (formed, self.workers);
+        let (points, rows) = (Points::remote(&formed), duplicates.distinct_rows()?);
+        let homes = |cells: &Cells, rows: &[u32]| formed.homes(cells, rows, workers);
+        let draft = self.draft(points, geometry, duplicates, homes)?;
+        let layout = match (&draft, Squares::of(geometry)) {
+            (Some(Draft { homes, .. }), _) => Layout::by_cell(shards, &rows, homes)?,
+            (None, Some(squares)) => {
+                let most = CELLS_PER_SHARD * shards.blocks().len();
+                let cells = Cells::find(points, &rows, most, &squares, workers)?;
+                Layout::by_cell(shards, &rows, &homes(&cells, &rows)?)?
+            }
+            (None, None) => Layout::as_stored(shards, &rows),
+        };
+        let size = self.density(&duplicates.masses(&rows, self.masses)?, geometry).typical_size;
+        let exact = Spread::open(formed, &layout, None, size, workers)?;
+        let Some(draft) = draft else { return Ok((exact, 1.0)) };
+
+        let masses = duplicates.masses(&exact.rows, self.masses)?;
+        let density = self.density(&masses, geometry);
+        let truths = |sample: &[u32]| {
+            let pools = SpreadSearch::new(&exact, formed).near_points(sample, &density, workers)?;
+            let truth = |(&point, pool)| Truth::new(point, pool, &density, &exact.rows);
+            Ok(sample.iter().zip(&pools).map(truth).collect())
+        };
+        let Some(depth) = self.depth(&draft, points, &exact.rows, &density, truths)? else {
+            return Ok((exact, 1.0));
+        };
+        let cells = Some((draft.cells.centres, depth.cells));
+        Ok((Spread::open(formed, &layout, cells, size, workers)?, depth.recall))
+    }
+}
 
 pub(super) struct Remote<'a> {
     pub reading: &'a Reading,

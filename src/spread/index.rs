@@ -58,12 +58,8 @@ pub(crate) struct Spread {
     pub(super) unit: f64,
 }
 
-/// Which rows make up each shard.
-pub(crate) struct Layout {
-    /// By shard: its rows in ascending order, and which of them are points.
-    shards: Vec<(Vec<u32>, Own)>,
-    cells: Option<(Vec<f64>, usize)>,
-}
+/// Which rows make up each shard: all of them in ascending order, and which of them are points.
+pub(crate) struct Layout(Vec<(Vec<u32>, Own)>);
 
 /// The rows of each block.
 fn blocks(shards: &dyn Shards) -> impl Iterator<Item = Range<u32>> {
@@ -72,6 +68,23 @@ fn blocks(shards: &dyn Shards) -> impl Iterator<Item = Range<u32>> {
         Some(*end - len as u32..*end)
     });
     ranges.filter(|rows| !rows.is_empty())
+}
+
+/// Each block as a shard without an index.
+fn open_blocks(shards: &dyn Shards) -> Result<Vec<usize>> {
+    let open = |rows: Range<u32>| shards.open(&rows.collect::<Vec<_>>(), Default::default());
+    blocks(shards).map(open).collect()
+}
+
+impl Formed<'_> {
+    /// The nearest cell of each of these rows.
+    pub fn homes(&self, cells: &Cells, rows: &[u32], workers: &Workers) -> Result<Vec<u16>> {
+        let numbers = open_blocks(self.shards)?;
+        workers.begin("cells", numbers.len());
+        let request = |_| Request::Homes(self.geometry.clone(), cells.centres.clone());
+        let all = ask_each::<Vec<u16>>(self.shards, &numbers, request, workers)?.concat();
+        Ok(rows.iter().map(|&row| all[row as usize]).collect())
+    }
 }
 
 impl Layout {
@@ -83,17 +96,14 @@ impl Layout {
             let rows = own.iter().map(|row| row - all.start).collect();
             (!own.is_empty()).then(|| (all.collect(), Own { rows, homes: Vec::new() }))
         };
-        Self { shards: blocks(shards).filter_map(shard).collect(), cells: None }
+        Self(blocks(shards).filter_map(shard).collect())
     }
 
     /// Each shard holds consecutive cells. `homes` are those of the `distinct` rows.
-    pub fn by_cell(
-        shards: &dyn Shards,
-        distinct: &[u32],
-        homes: &[u16],
-        cells: Cells,
-        depth: usize,
-    ) -> Result<Self> {
+    ///
+    /// That moves every row once. But a point then finds most neighbours in its own shard, and has
+    /// high floors towards most others, so that the spanning tree seldom needs them again.
+    pub fn by_cell(shards: &dyn Shards, distinct: &[u32], homes: &[u16]) -> Result<Self> {
         let mut places =
             Lodging::new(&(0..distinct.len() as u32).collect::<Vec<_>>(), homes)?.tiling.rows;
         let size = places.len().div_ceil(blocks(shards).count());
@@ -103,8 +113,7 @@ impl Layout {
                 places.iter().map(|&at| (distinct[at as usize], homes[at as usize])).unzip();
             (rows, Own { rows: (0..places.len() as u32).collect(), homes })
         };
-        let shards = places.chunks_mut(size).map(shard).collect();
-        Ok(Self { shards, cells: Some((cells.centres, depth)) })
+        Ok(Self(places.chunks_mut(size).map(shard).collect()))
     }
 }
 
@@ -116,8 +125,7 @@ impl Spread {
         workers: &Workers,
     ) -> Result<(Geometry, Duplicates)> {
         memory::expect(shards.rows(), 48)?;
-        let open = |rows: Range<u32>| shards.open(&rows.collect::<Vec<_>>(), Default::default());
-        let numbers: Vec<usize> = blocks(shards).map(open).collect::<Result<_>>()?;
+        let numbers = open_blocks(shards)?;
         workers.begin("checking", numbers.len());
         let surveys: Vec<Survey> = ask_each(shards, &numbers, |_| Request::Survey, workers)?;
         let [mut low, mut high] = surveys[0].ranges.clone();
@@ -136,14 +144,15 @@ impl Spread {
         Ok((geometry, Duplicates::of_digests(&digests, apart, workers)?))
     }
 
-    /// Has the shards indexed, for neighbourhoods of about this many points.
+    /// Has the shards indexed, for neighbourhoods of about this many points. For an approximate fit,
+    /// `cells` are the centres of those in the layout, and how many each point probes.
     pub fn open(
-        rows: Formed,
-        layout: Layout,
+        Formed { shards, geometry, .. }: Formed,
+        Layout(parts): &Layout,
+        cells: Option<(Vec<f64>, usize)>,
         typical_size: usize,
         workers: &Workers,
     ) -> Result<Self> {
-        let (Formed { shards, geometry, .. }, Layout { shards: parts, cells }) = (rows, layout);
         let groups = Floors::most_groups(geometry.columns()).div_ceil(parts.len());
         let common = encode(&Common { geometry: geometry.clone(), typical_size, groups, cells });
         let open = |(rows, own): &(Vec<u32>, Own)| shards.open(rows, [common.clone(), encode(own)]);
@@ -160,14 +169,6 @@ impl Spread {
             spread.rows.extend(answer.rows.iter().map(|&row| rows[row as usize]));
         }
         Ok(spread)
-    }
-
-    /// The nearest cell of each point, in the order of their rows, if the layout is as stored.
-    pub fn homes(&self, shards: &dyn Shards, cells: &Cells, workers: &Workers) -> Result<Vec<u16>> {
-        let numbers: Vec<usize> = self.places.iter().map(|place| place.number).collect();
-        workers.begin("cells", numbers.len());
-        let request = |_| Request::Homes(cells.centres.clone());
-        Ok(ask_each::<Vec<u16>>(shards, &numbers, request, workers)?.concat())
     }
 
     /// The floors of all points. Only the shards know the tiles of the groups.

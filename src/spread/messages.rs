@@ -41,7 +41,7 @@ pub(super) struct Common {
 pub(super) struct Own {
     /// The shard's rows that are points, in ascending order. The others are copies.
     pub rows: Vec<u32>,
-    /// For an approximate fit: the cell of each.
+    /// The cell of each, which an approximate fit needs.
     pub homes: Vec<u16>,
 }
 
@@ -74,8 +74,8 @@ pub(super) enum Request {
     Survey,
     /// The answer is a [`Points`].
     Points,
-    /// The answer is the nearest of these centres for each of [`Own::rows`].
-    Homes(Vec<f64>),
+    /// Needs no setup. The answer is the nearest of these centres for each row.
+    Homes(Geometry, Vec<f64>),
     /// The answer is a [`Joined`].
     Join { density: OwnedDensity, limits: Vec<f32>, halves: Range<usize> },
     /// The answer is a [`Lightest`].

@@ -23,6 +23,9 @@ pub(crate) use index::{Formed, Layout, Spread};
 pub(crate) use search::SpreadSearch;
 pub use shard::Shard;
 
+/// Requests are few if each slot gets less than this many.
+const FEW_REQUESTS: usize = 16;
+
 /// Dense rows on other machines, and the scheduler that runs requests there.
 ///
 /// Only the calling thread uses it, but for [`RowStore::read`], which fetches samples of the rows.
@@ -75,9 +78,11 @@ fn exchange<S, T, Answer: DeserializeOwned>(
     mut hear: impl FnMut(&mut S, T, Answer) -> Result<()>,
     workers: &Workers,
 ) -> Result<()> {
-    // A few requests wait, so that no worker idles while its next shard arrives.
-    let window = shards.slots().max(1) * 3 / 2;
-    let (mut queue, mut tasks) = (shards.queue()?, tasks.into_iter().enumerate().fuse());
+    // Of many requests a few wait, so that no worker idles while its next shard arrives. Of few, each
+    // gains more from knowing all earlier answers.
+    let (tasks, slots): (Vec<T>, _) = (tasks.into_iter().collect(), shards.slots().max(1));
+    let window = if tasks.len() < FEW_REQUESTS * slots { slots } else { slots * 3 / 2 };
+    let (mut queue, mut tasks) = (shards.queue()?, tasks.into_iter().enumerate());
     let mut waiting = std::collections::BTreeMap::new();
     loop {
         while waiting.len() < window

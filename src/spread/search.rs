@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Mutex, RwLock};
 
-use super::exchange;
 use super::index::{Formed, Place, Spread};
 use super::messages::{Joined, Lightest, OwnedDensity, Request, Round};
+use super::{FEW_REQUESTS, exchange};
 use crate::Result;
 use crate::index::offer::{Cheapest, Offerers};
 use crate::index::pool::{Candidate, Pool};
@@ -18,10 +18,6 @@ use crate::runtime::{Workers, lock, memory, spans};
 
 /// The values of new rows in one request: 4 MB.
 const QUERY_VALUES: usize = 1 << 19;
-
-/// With fewer requests than this for each slot, those for two shards are halved. They then take as
-/// long as those for one, and no worker is left with the last.
-const FEW_REQUESTS: usize = 16;
 
 /// An index on other machines, with the way to them.
 pub(crate) struct SpreadSearch<'a> {
@@ -195,7 +191,8 @@ impl Index for SpreadSearch<'_> {
         let limit = |key: f64| ((key / unit) as f32).next_up().min(f32::MAX);
         let mut state = (vec![Held::new(); len], vec![limit(density.max_key); len]);
 
-        // Each shard meets itself first, which gives its points a limit.
+        // Each shard meets itself first, which gives its points a limit. If requests are few, those for
+        // two shards are halved, to take as long as those for one and leave no worker with the last.
         let is_halved = count * count < FEW_REQUESTS * shards.slots();
         let halves = |gap| spans(2, if gap > 0 && is_halved { 1 } else { 2 });
         let tasks = (0..count).flat_map(|gap| {

@@ -55,10 +55,13 @@ impl Shard {
     pub fn answer(shards: &[(&Self, Data)], request: &[u8], runtime: Runtime) -> Result<Vec<u8>> {
         ensure!(matches!(shards.len(), 1 | 2), "a request is for one shard or two");
         runtime.run(shards[0].1.size(), |workers| {
-            let request = decode(request)?;
-            if let Request::Survey = request {
-                return survey(&shards[0].1, workers).map(|survey| encode(&survey));
-            }
+            let request = match decode(request)? {
+                Request::Survey => return Ok(encode(&survey(&shards[0].1, workers)?)),
+                Request::Homes(geometry, centres) => {
+                    return Ok(encode(&homes(&shards[0].1, &geometry, centres, workers)?));
+                }
+                request => request,
+            };
             let indexes = shards.iter().map(|(shard, data)| shard.indexed(data, workers));
             let indexes: Vec<_> = indexes.collect::<Result<_>>()?;
             let points = |at: usize| features(&shards[at].1).map(|all| indexes[at].form.of(all.0));
@@ -100,8 +103,8 @@ impl Shard {
             let scan = Scan::new(&formula, points, tiling, costs.width(), workers)?;
             scan.tuned(&formula, points, &density, costs.affordable_verifications(len), workers)
         };
-        let scan = match cells.zip(squares) {
-            None => scan(Tiling::by_position(points, rows, workers)?)?,
+        let scan = match cells.zip(squares.clone()) {
+            None => scan(Tiling::by_position(points, rows, squares, workers)?)?,
             Some(((centres, depth), squares)) => {
                 let Lodging { tiling, homes } = Lodging::new(&rows, &homes)?;
                 let cells = Cells::around(centres, &squares, workers)?;
@@ -132,6 +135,19 @@ fn survey(data: &Data, workers: &Workers) -> Result<Survey> {
         Ok(())
     })?;
     Ok(Survey { ranges, digests })
+}
+
+fn homes(
+    data: &Data,
+    geometry: &Geometry,
+    centres: Vec<f64>,
+    workers: &Workers,
+) -> Result<Vec<u16>> {
+    let (given, metric) = features(data)?;
+    let form = geometry.dense_queries(&metric, given, workers)?;
+    let squares = Squares::of(geometry).expect("only sums of squares have cells");
+    let rows: Vec<u32> = (0..given.rows() as u32).collect();
+    Cells::around(centres, &squares, workers)?.nearest(form.of(given), &rows, 1, workers)
 }
 
 /// The rows of one shard, and then those of another.
@@ -201,19 +217,12 @@ impl Pair<'_> {
         let (scanner, workers) = (&self.scanner, self.workers);
         let columns = scanner.points.columns();
         Ok(match request {
-            Request::Survey => unreachable!("a survey needs no index"),
+            Request::Survey | Request::Homes(..) => unreachable!("these need no index"),
             Request::Points => encode(&messages::Points {
                 rows: scanner.rows().to_vec(),
                 groups: self.groups.len(),
                 unit: scanner.scan.unit,
             }),
-            Request::Homes(centres) => {
-                let squares = scanner.scan.squares().expect("only sums of squares have cells");
-                let mut rows = scanner.rows().to_vec();
-                rows.sort_unstable();
-                let cells = Cells::around(centres, squares, workers)?;
-                encode(&cells.nearest(scanner.points, &rows, 1, workers)?)
-            }
             Request::Join { density, limits, halves } => {
                 encode(&self.join(&density.view(), &limits, halves)?)
             }

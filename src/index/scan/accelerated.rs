@@ -50,7 +50,7 @@ pub(super) fn run_all(
     let (scanner, groups) = (join.sifter.scanner, &join.floors.groups);
     let (tiling, frames) = (&scanner.scan.tiling, frames.merged());
     let near = (tiling.count() / NEAR_TILES).clamp(1, NEAR_TILES);
-    join.run_gaps(near, workers)?;
+    join.run_within(near, workers)?;
 
     let size = device.block_rows().saturating_mul(groups.len()) / tiling.rows.len();
     let size = size.min(groups.len() / LEAST_BLOCKS).max(1);

@@ -122,19 +122,21 @@ impl Sample {
 }
 
 impl Cells {
-    /// Finds centres for these rows.
+    /// Finds centres for these rows: as many as suit them, or about `most` if that is fewer.
     pub fn find(
         points: Points,
         rows: &[u32],
+        most: usize,
         squares: &Squares,
         workers: &Workers,
     ) -> Result<Self> {
-        let count = (rows.len() / CELL_ROWS).min(CELLS_PER_ROOT * rows.len().isqrt()).max(1);
+        let count =
+            (rows.len() / CELL_ROWS).min(CELLS_PER_ROOT * rows.len().isqrt()).clamp(1, most);
         let chosen = spread_sample(rows.len(), SAMPLE_ROWS * count).map(|at| rows[at]);
         let sample = Sample::of(points, &chosen.collect::<Vec<_>>(), squares, workers)?;
         let (points, all) =
             (Points::stored(&sample), (0..sample.rows() as u32).collect::<Vec<_>>());
-        let parts = Tiling::in_parts_of(SAMPLE_ROWS * 3 / 2, points, all.clone(), workers)?;
+        let parts = Tiling::by_planes(SAMPLE_ROWS * 3 / 2, points, all.clone(), workers)?;
         let firsts = spread_sample(parts.count(), MOST_CELLS);
         let mut members: Vec<_> =
             firsts.map(|part| parts.rows[parts.span(part)].to_vec()).collect();
@@ -257,7 +259,12 @@ impl Ranker {
                 for strip in spans(rows.len() / centre.len(), STRIP) {
                     let row = |at: usize| &self.words[(strip.start + at) * words..][..words];
                     let lines = tile.panel(within, words);
-                    multiplier.multiply(std::array::from_fn(row), lines, &mut products);
+                    multiplier.multiply(
+                        std::array::from_fn(row),
+                        strip.len(),
+                        lines,
+                        &mut products,
+                    );
                     for (row, products) in strip.zip(&products) {
                         let (orders, factor) =
                             (&mut self.orders[row * panels + panel].0, 2.0 * steps[row]);

@@ -167,17 +167,6 @@ impl Frames {
             centres: vec![(0..self.squares.factors.len()).map(median).collect()],
         }
     }
-
-    /// A lower bound on the keys between two tiles.
-    pub fn floor_between(&self, tiles: [usize; 2], arch: pulp::Arch) -> f32 {
-        let [a, b] = tiles.map(|tile| &self.balls[tile]);
-        let squared_distance = vectorised(
-            arch,
-            #[inline(always)]
-            || self.squares.between(&a.centre, &b.centre),
-        );
-        self.squares.floor(squared_distance, a.radius + b.radius)
-    }
 }
 
 impl Ball {

@@ -228,7 +228,7 @@ impl Task<'_> {
                         let row = rows[at.min(rows.len() - 1)] as usize;
                         *own = &batch.words[row * codes.words..][..words];
                     }
-                    multiplier.multiply(strip, panel, products);
+                    multiplier.multiply(strip, rows.len(), panel, products);
                 }
             }
             Filter::Exact(exact) => {

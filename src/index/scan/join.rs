@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use super::gaps::Gaps;
 use super::job::{Found, Hit, Job};
 use super::partition::TILE;
 use super::shortlist::{Entry, Shortlist, Sifter};
@@ -53,6 +54,7 @@ pub(super) struct Join<'a> {
     /// By point: the bits of a number that is not negative.
     limits: Vec<AtomicU32>,
     pub floors: Floors,
+    gaps: Gaps,
 }
 
 pub(super) fn self_join(
@@ -133,6 +135,11 @@ impl<'a> Join<'a> {
             })?,
             limits: workers.tabulate(len, |_| AtomicU32::new(limit))?,
             floors: Floors::new(len, groups, workers)?,
+            gaps: if scan.probes.is_some() {
+                Gaps::default()
+            } else {
+                Gaps::new(scanner, workers)?
+            },
         })
     }
 
@@ -166,18 +173,18 @@ impl<'a> Join<'a> {
         workers.begin("neighbours", count * (count + 1) / 2);
         match workers.accelerator.zip(self.scan().frames()) {
             Some((device, frames)) => super::accelerated::run_all(self, device, frames, workers),
-            None => self.run_gaps(count, workers),
+            None => self.run_within(count, workers),
         }
     }
 
     /// Runs the jobs of all tiles whose numbers differ by less than `end`. Tiles that are close in
     /// number are close in space, so they come first and tighten the limits.
-    pub fn run_gaps(&self, end: usize, workers: &Workers) -> Result<()> {
-        let (count, mut gaps) = (self.scan().tiling.count(), 0..1);
-        while !gaps.is_empty() && !self.budget.is_exceeded() {
-            let task = |own| Task { own, others: own + gaps.start..count.min(own + gaps.end) };
-            self.run((0..count - gaps.start).map(task), workers)?;
-            gaps = gaps.end..end.min(gaps.end + (3 * gaps.end).min(LONGEST_TASK));
+    pub fn run_within(&self, end: usize, workers: &Workers) -> Result<()> {
+        let (count, mut steps) = (self.scan().tiling.count(), 0..1);
+        while !steps.is_empty() && !self.budget.is_exceeded() {
+            let task = |own| Task { own, others: own + steps.start..count.min(own + steps.end) };
+            self.run((0..count - steps.start).map(task), workers)?;
+            steps = steps.end..end.min(steps.end + (3 * steps.end).min(LONGEST_TASK));
         }
         Ok(())
     }
@@ -204,9 +211,8 @@ impl<'a> Join<'a> {
         let (scanner, tiling) = (self.sifter.scanner, &self.scan().tiling);
         self.read_limits(tiling.points(own), row_limits);
         self.read_limits(if own == other { 0..0 } else { tiling.points(other) }, column_limits);
-        let floor = self.scan().frames().map(|all| all.floor_between([own, other], scanner.arch));
-        let is_beyond = |floor: &f32| row_limits.iter().chain(&*column_limits).all(|at| floor > at);
-        if let Some(floor) = floor.filter(is_beyond) {
+        let floor = self.gaps.floor([own, other]);
+        if row_limits.iter().chain(&*column_limits).all(|&limit| floor > limit) {
             self.lower_floors(own, self.floors.group_of(other), std::iter::repeat(floor));
             self.lower_floors(other, self.floors.group_of(own), std::iter::repeat(floor));
             return Ok(());

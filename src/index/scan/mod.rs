@@ -17,6 +17,7 @@ mod cross;
 mod exact;
 mod floors;
 mod frames;
+mod gaps;
 mod job;
 mod join;
 mod lightest;
@@ -108,14 +109,14 @@ impl Scan {
                 (exact.unit, Filter::Exact(exact))
             }
         };
-        // Shortlists then take at most 0.4 of the memory of wide rows in single precision.
+        // Shortlists then take about a quarter of the memory of wide rows in single precision.
         Ok(Self {
             tiling,
             probes: None,
             filter,
             unit,
             extra_candidates: 0,
-            most_room: (points.columns() / 5).max(76),
+            most_room: (points.columns() / 8).max(52),
         })
     }
 

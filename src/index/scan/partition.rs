@@ -1,17 +1,33 @@
 //! Cuts the points into tiles, so that a tile's points are near each other.
 //!
-//! Each cut is a plane between two means, found on a sample. Any tiling gives the same result;
-//! a good one lets the scan skip pairs of tiles and tighten its limits early.
+//! Any tiling gives the same result. A good one lets the scan skip pairs of tiles and tighten its limits
+//! early, and spares the spanning tree the tiles that hold a few points of many clusters.
+//!
+//! Wide rows are tiled by their [cells](super::cells). Others are cut again and again by a plane
+//! between two means, found on a sample. In many dimensions such planes cut through every cluster.
 
 use std::ops::Range;
 
 use super::products::PANEL;
+use super::{Cells, Squares};
 use crate::Result;
+use crate::index::Run;
 use crate::points::{Estimate, Points};
 use crate::runtime::{Workers, memory, vectorised};
 
 /// The most points in a tile. Its codes then fit in a core's own cache, up to 1,536 columns.
 pub(super) const TILE: usize = 6 * PANEL;
+
+/// Cells are found for more columns and rows than these.
+const PLANE_COLUMNS: usize = 24;
+const PLANE_ROWS: usize = 8 * TILE;
+
+/// A point leaves its cell if its key to the centre is this many times the median, as it would make a
+/// wide tile of a narrow one.
+const STRAY: f64 = 8.0;
+
+/// A tile ends with its cell if the key to the next centre is this many times the cells' median keys.
+const BREAK: f64 = 3.0;
 
 const SAMPLE: usize = 48;
 const REFINEMENTS: usize = 2;
@@ -46,7 +62,7 @@ impl Tiling {
     pub fn cut_at(rows: Vec<u32>, ends: impl Iterator<Item = usize>) -> Self {
         let (mut starts, mut start) = (Vec::new(), 0);
         for end in ends {
-            // Parts of about one size serve better than a full tile and a small rest.
+            // Parts of about one size serve better than full tiles and a small rest.
             let size = (end - start).div_ceil((end - start).div_ceil(TILE).max(1));
             starts.extend((start..end).step_by(size.max(1).next_multiple_of(PANEL)));
             start = end;
@@ -55,12 +71,59 @@ impl Tiling {
         Self { rows, starts }
     }
 
-    pub fn by_position(points: Points, rows: Vec<u32>, workers: &Workers) -> Result<Self> {
-        Self::in_parts_of(TILE, points, rows, workers)
+    /// `squares` describes the keys, if they are sums of squares.
+    pub fn by_position(
+        points: Points,
+        rows: Vec<u32>,
+        squares: Option<Squares>,
+        workers: &Workers,
+    ) -> Result<Self> {
+        match squares.filter(|_| points.columns() > PLANE_COLUMNS && rows.len() > PLANE_ROWS) {
+            Some(squares) => Self::by_cells(points, &rows, &squares, workers),
+            None => Self::by_planes(TILE, points, rows, workers),
+        }
     }
 
-    /// [`Self::by_position`], with at most so many points in a tile, and at least a twelfth of that.
-    pub(super) fn in_parts_of(
+    fn by_cells(
+        points: Points,
+        rows: &[u32],
+        squares: &Squares,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let cells = Cells::find(points, rows, usize::MAX, squares, workers)?;
+        let homes = cells.nearest(points, rows, 1, workers)?.into_iter().map(usize::from);
+        let members = Run::grouped(cells.len(), homes.zip(rows.iter().copied()))?;
+        let centres = cells.centres.chunks_exact(points.columns());
+        let tasks = centres.enumerate().filter(|&(cell, _)| !members.list(cell).is_empty());
+        let parts = workers.map(tasks, |(cell, centre)| {
+            let (rows, mut keys) = (members.list(cell), vec![0.0; members.list(cell).len()]);
+            points.estimate(centre, &squares.factors, rows, &mut keys)?;
+            let median = *keys.clone().select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1;
+            let mut sides = [Vec::new(), Vec::new()];
+            for (&row, key) in rows.iter().zip(keys) {
+                sides[usize::from(key > STRAY * median)].push(row);
+            }
+            Ok((centre, median, sides))
+        })?;
+        let (mut near, mut strays, mut ends) = (Vec::new(), Vec::new(), Vec::new());
+        for (at, (centre, median, [own, far])) in parts.iter().enumerate() {
+            near.extend(own);
+            strays.extend(far);
+            if parts.get(at + 1).is_none_or(|(next, other, _)| {
+                squares.between(centre, next) > BREAK * median.min(*other)
+            }) {
+                ends.push(near.len());
+            }
+        }
+        let tiling = Self::cut_at(near, ends.into_iter());
+        if strays.is_empty() {
+            return Ok(tiling);
+        }
+        Ok(tiling.joined(&Self::by_planes(TILE, points, strays, workers)?, 0))
+    }
+
+    /// Tiles of at most so many points, and at least a twelfth of that.
+    pub(super) fn by_planes(
         most: usize,
         points: Points,
         rows: Vec<u32>,

@@ -81,9 +81,16 @@ impl Multiplier {
     }
 
     /// Sets `products[r].0[c]` to the product of row `r` and point `c`. A panel's first line is
-    /// -128 times the sum of each point's codes, and its other lines are the words.
+    /// -128 times the sum of each point's codes, and its other lines are the words. Only the first
+    /// `count` rows are wanted.
     #[inline(always)]
-    pub fn multiply(&self, rows: Strip, panel: &[Line], products: &mut [Line; STRIP]) {
+    pub fn multiply(
+        &self,
+        rows: Strip,
+        count: usize,
+        panel: &[Line],
+        products: &mut [Line; STRIP],
+    ) {
         let (is_byte, lines) = (self.width == Width::Byte, &panel[1..]);
         #[cfg(target_arch = "x86_64")]
         match (self.is_portable, self.level.as_avx512(), self.level.as_avx2()) {
@@ -92,9 +99,21 @@ impl Multiplier {
             }
             (false, Some(avx512), _) => return x86::avx512::<false>(avx512, rows, panel, products),
             (false, _, Some(avx2)) if is_byte => {
-                return x86::avx2::<true>(avx2, rows, lines, products);
+                return x86::avx2::<true>(
+                    avx2,
+                    &rows[..count.next_multiple_of(2)],
+                    lines,
+                    products,
+                );
             }
-            (false, _, Some(avx2)) => return x86::avx2::<false>(avx2, rows, lines, products),
+            (false, _, Some(avx2)) => {
+                return x86::avx2::<false>(
+                    avx2,
+                    &rows[..count.next_multiple_of(2)],
+                    lines,
+                    products,
+                );
+            }
             _ => {}
         }
         #[cfg(target_arch = "aarch64")]
@@ -106,16 +125,16 @@ impl Multiplier {
             _ => {}
         }
         if is_byte {
-            portable::<true>(rows, lines, products)
+            portable::<true>(&rows[..count], lines, products)
         } else {
-            portable::<false>(rows, lines, products)
+            portable::<false>(&rows[..count], lines, products)
         }
     }
 }
 
-fn portable<const BYTES: bool>(rows: Strip, lines: &[Line], products: &mut [Line; STRIP]) {
+fn portable<const BYTES: bool>(rows: &[&[i32]], lines: &[Line], products: &mut [Line; STRIP]) {
     let width = if BYTES { Width::Byte } else { Width::TwoBytes };
-    for (row, sums) in rows.into_iter().zip(products) {
+    for (row, sums) in rows.iter().zip(products) {
         *sums = Line::zeroed();
         for (&word, line) in row.iter().zip(lines) {
             let codes = width.unpack(word);
@@ -164,7 +183,7 @@ mod x86 {
     fearless_simd::kernel!(
         pub fn avx2<const BYTES: bool>(
             _token: Avx2,
-            rows: Strip,
+            rows: &[&[i32]],
             lines: &[Line],
             products: &mut [Line; STRIP],
         ) {
@@ -176,17 +195,36 @@ mod x86 {
                 rows.as_chunks::<2>().0.iter().zip(products.as_chunks_mut::<2>().0)
             {
                 let rows = [&rows[0][..lines.len()], &rows[1][..lines.len()]];
+                // With the row's signs moved to the columns, no pair of products saturates. Flipping
+                // a column's bits is quicker than negating it, and gives one less. So each sum starts
+                // with the sizes of the row's negative codes.
+                let mut starts = [_mm256_setzero_si256(); 2];
+                for (start, row) in starts.iter_mut().zip(rows).filter(|_| BYTES) {
+                    let (whole, rest) = row.as_chunks::<8>();
+                    let (zero, mut sums) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+                    for &words in whole {
+                        let sizes = _mm256_abs_epi8(_mm256_min_epi8(bytemuck::cast(words), zero));
+                        sums = _mm256_add_epi32(sums, _mm256_sad_epu8(sizes, zero));
+                    }
+                    let rest = bytemuck::cast_slice::<_, i8>(rest).iter();
+                    let rest: i32 = rest.map(|&code| -i32::from(code.min(0))).sum();
+                    let sums: [i32; 8] = bytemuck::cast(sums);
+                    *start = _mm256_set1_epi32(rest + sums[0] + sums[2] + sums[4] + sums[6]);
+                }
                 for half in [0, 4] {
-                    let mut sums = [[_mm256_setzero_si256(); 4]; 2];
+                    let mut sums = [[starts[0]; 4], [starts[1]; 4]];
                     for (at, line) in lines.iter().enumerate() {
                         for (sums, row) in sums.iter_mut().zip(rows) {
                             let word = _mm256_set1_epi32(row[at]);
                             let sizes = _mm256_abs_epi8(word);
+                            let signs = _mm256_cmpgt_epi8(_mm256_setzero_si256(), word);
                             for (sum, &others) in sums.iter_mut().zip(&line[half..half + 4]) {
-                                // With the row's signs moved to the columns, no pair saturates.
                                 let terms = if BYTES {
                                     _mm256_madd_epi16(
-                                        _mm256_maddubs_epi16(sizes, _mm256_sign_epi8(others, word)),
+                                        _mm256_maddubs_epi16(
+                                            sizes,
+                                            _mm256_xor_si256(others, signs),
+                                        ),
                                         ones,
                                     )
                                 } else {
@@ -292,7 +330,12 @@ mod tests {
                     row.iter().map(|word| word ^ multiplier.row_flips()).collect::<Vec<_>>()
                 });
                 let mut products = [Line::zeroed(); STRIP];
-                multiplier.multiply(flipped.each_ref().map(|row| &row[..]), &panel, &mut products);
+                multiplier.multiply(
+                    flipped.each_ref().map(|row| &row[..]),
+                    STRIP,
+                    &panel,
+                    &mut products,
+                );
                 for (row, products) in rows.iter().zip(products) {
                     for (point, product) in products.0.into_iter().enumerate() {
                         let terms = row

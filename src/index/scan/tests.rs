@@ -14,7 +14,7 @@ use crate::{ClusterOrder, Data, Dense, Instructions, Metric, Optics, Runtime, Se
 /// Makes a value from its row, its column and a standard normal number.
 type Kind = fn(usize, usize, f64) -> f64;
 
-const KINDS: [(&str, Kind); 10] = [
+const KINDS: [(&str, Kind); 11] = [
     ("plain", |_, _, noise| noise),
     ("one huge column", |_, column, noise| if column == 1 { 1e9 * noise } else { noise }),
     ("a large offset", |_, _, noise| 1e12 + noise),
@@ -23,6 +23,7 @@ const KINDS: [(&str, Kind); 10] = [
     ("near-copies", |row, column, noise| ((row % 5 * column) as f64).cos() + 1e-13 * noise),
     ("a core among far rows", |row, _, noise| if row % 50 == 0 { 1e8 * noise } else { noise }),
     ("zero rows", |row, _, noise| if row % 7 == 0 { 0.0 } else { noise.round() }),
+    ("far groups", |row, column, noise| noise + 50.0 * ((row % 4).pow(2) * (column % 3)) as f64),
     ("signs", |_, _, noise| noise.signum()),
     ("huge values", |_, _, noise| 1e120 * noise),
 ];
@@ -66,9 +67,19 @@ fn check_filters(rows: Dense, metric: &Metric, name: &str, workers: &Workers) ->
     let far_form = geometry.dense_queries(metric, far.into(), workers)?;
     let (points, formula) = (form.of(rows.into()), &Formula::Numbers(geometry));
     for width in [Width::Byte, Width::TwoBytes] {
-        let tiling = Tiling::by_position(points, (0..rows.rows() as u32).collect(), workers)?;
+        let tiling = Tiling::by_position(points, (0..rows.rows() as u32).collect(), None, workers)?;
         let scan = &Scan::new(formula, points, tiling, width, workers)?;
         let scanner = Scanner { scan, points, formula, arch: workers.arch };
+        let gaps = gaps::Gaps::new(&scanner, workers)?;
+        let count = scan.tiling.count();
+        for pair in (0..count).flat_map(|a| (a + 1..count).map(move |b| [a, b])) {
+            let others: Vec<u32> = scan.tiling.points(pair[1]).collect();
+            let (mut keys, floor) = (vec![0.0; others.len()], scan.key_below(gaps.floor(pair)));
+            for point in scan.tiling.points(pair[0]).filter(|_| floor > 0.0) {
+                scanner.keys(point, &others, &mut keys)?;
+                assert!(keys.iter().all(|&key| floor <= key), "{name}: a key is below {floor}");
+            }
+        }
         let (name, mut batch) = (format!("{name}, {width:?}"), Batch::default());
         batch.set_points((0..rows.rows() as u32).step_by(rows.rows() / 13));
         check_bounds(&scanner, &mut batch, &name)?;
@@ -82,7 +93,7 @@ fn check_filters(rows: Dense, metric: &Metric, name: &str, workers: &Workers) ->
 fn the_bounds_hold_the_exact_key() {
     let mut rng = StdRng::seed_from_u64(0);
     for (kind, value) in KINDS {
-        for (len, columns) in [(900, 3), (500, 37), (400, 384), (14, 20_000)] {
+        for (len, columns) in [(900, 3), (1300, 37), (400, 384), (14, 20_000)] {
             let value = |at| value(at / columns, at % columns, rng.sample(StandardNormal));
             let values: Vec<f64> = (0..len * columns).map(value).collect();
             let rows = Dense::new(&values, columns).unwrap();
