@@ -56,41 +56,51 @@ class Clustering:
     Parameters
     ----------
     labels : array-like of shape (n_samples,)
+        The cluster of each row; -1 for noise.
     levels : array-like of shape (n_nodes,)
+        The distance at which the rows of each node hold together.
     owners : array-like of shape (n_samples,), default=``labels``
         The innermost node of each row, or -1. A node's members are the rows that it or any of its
         descendants owns.
     edges : array-like of shape (n_edges, 2), default=no edges
         Pairs of a child and its parent. A node may have several parents.
     node_labels : array-like of shape (n_nodes,), default=``range(n_nodes)``
+        The label that stands for each node, or -1.
     spans : array-like of shape (n_nodes, 2), default=None
-    split_levels, stabilities, dimensionality : array-likes of shape (n_nodes,), default=None
+        The first and last position of each node on the reachability plot.
+    split_levels : array-like of shape (n_nodes,), default=None
+        The distance at which each node falls into its children.
+    stabilities : array-like of shape (n_nodes,), default=None
+        The stability of each node in HDBSCAN*.
+    dimensionality : array-like of shape (n_nodes,), default=None
+        The number of dimensions in which each node extends.
     axes : boolean array-like of shape (n_nodes, n_features), default=None
+        The columns along which each node extends.
     directions : sequence of n_nodes arrays of shape (dimensionality, n_features), default=None
+        The unit vectors along which each node extends.
     centroids : array-like of shape (n_nodes, n_features), default=None
-        What the attributes of `Node` give.
+        The centre of each node.
     feature_names : array-like of shape (n_features,), default=None
         The names by which `Node.axes` calls the columns.
     probabilities : array-like of shape (n_samples,), default=None
+        How firmly each row belongs to its cluster, from 0 to 1.
 
     Attributes
     ----------
     labels : ndarray of shape (n_samples,)
         The cluster of each row; -1 for noise.
-    n_clusters : int
     probabilities : ndarray of shape (n_samples,) or None
         For HDBSCAN*, how firmly each row belongs to its cluster, from 0 to 1.
-    nodes, roots, leaves : sequences of `Node`
-    clusters : sequence of `Node`
-        The node of each label.
-    levels, sizes, depths, node_labels : ndarrays of shape (n_nodes,)
-        `Node.level`, `Node.size`, `Node.depth` and `Node.label` (-1 for None) of all nodes.
-    significances : ndarray of shape (n_nodes,) or None
-        `Node.significance` of all nodes.
+    levels : ndarray of shape (n_nodes,)
+        The distance at which the rows of each node hold together.
+    node_labels : ndarray of shape (n_nodes,)
+        The label that stands for each node, or -1.
     spans : ndarray of shape (n_nodes, 2) or None
-        `Node.span` of all nodes.
-    owners, edges : ndarrays
-        As the parameters.
+        The first and last position of each node on the reachability plot.
+    owners : ndarray of shape (n_samples,)
+        The innermost node of each row, or -1.
+    edges : ndarray of shape (n_edges, 2)
+        Pairs of a child and its parent.
 
     Examples
     --------
@@ -200,10 +210,12 @@ class Clustering:
 
     @property
     def n_clusters(self) -> int:
+        """The number of clusters in ``labels``, noise aside."""
         return int(np.count_nonzero(self.node_labels >= 0))
 
     @property
     def significances(self) -> Floats | None:
+        """The `Node.significance` of each node, or None if the model is not density-based."""
         self._add_significances()
         return self._details.get("significance")
 
@@ -214,22 +226,27 @@ class Clustering:
 
     @property
     def nodes(self) -> Sequence[Node]:
+        """Every `Node` of the hierarchy."""
         return Nodes(self, np.arange(len(self.levels)))
 
     @property
     def roots(self) -> Sequence[Node]:
+        """The nodes that have no parent."""
         return Nodes(self, np.flatnonzero(self._edge_counts(0) == 0))
 
     @property
     def leaves(self) -> Sequence[Node]:
+        """The nodes that have no child."""
         return Nodes(self, np.flatnonzero(self._edge_counts(1) == 0))
 
     @property
     def clusters(self) -> Sequence[Node]:
+        """The node of each label."""
         return Nodes(self, self._cluster_nodes)
 
     @cached_property
     def depths(self) -> Integers:
+        """The number of steps from each node up to a root, on the longest way."""
         depths = [0] * len(self.levels)
         for child, parent in self._downward_edges.tolist():
             depths[child] = depths[parent] + 1
@@ -237,6 +254,7 @@ class Clustering:
 
     @cached_property
     def sizes(self) -> Integers:
+        """The number of rows in each node, those of its descendants included."""
         owned = np.bincount(self.owners + 1, minlength=len(self.levels) + 1)[1:]
         if (self._edge_counts(0) > 1).any():
             # Adding up the children would count their shared descendants twice.
@@ -312,7 +330,14 @@ class Clustering:
     def labels_for(self, nodes: Iterable[Node | int]) -> Integers:
         """Flat labels in which the members of ``nodes[i]`` are cluster ``i``, and the rest noise.
 
-        A row in several of the nodes goes to the innermost. Nodes may be given by their numbers.
+        Parameters
+        ----------
+        nodes : iterable of Node or int
+            Nodes of this clustering, or their numbers. A row in several goes to the innermost.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
 
         Examples
         --------
@@ -332,7 +357,17 @@ class Clustering:
         return labels
 
     def labels_at_depth(self, depth: int) -> Integers:
-        """Flat labels from the nodes at ``depth``, the roots being at 0, and the leaves above it.
+        """Flat labels from the nodes at one depth of the hierarchy, and the leaves above it.
+
+        Parameters
+        ----------
+        depth : int
+            The number of steps down from the roots, which are at 0.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            -1 for the rows in none of those nodes.
 
         Examples
         --------
@@ -345,7 +380,16 @@ class Clustering:
         return self.labels_for(np.flatnonzero((self.depths == depth) | ends_above).tolist())
 
     def outline(self, max_nodes: int = 40) -> str:
-        """The hierarchy as indented lines. A larger one is cut down to its most even splits.
+        """The hierarchy as indented lines, which is what ``print`` shows.
+
+        Parameters
+        ----------
+        max_nodes : int, default=40
+            The most nodes to show. A larger hierarchy is cut down to its most even splits.
+
+        Returns
+        -------
+        outline : str
 
         Examples
         --------

@@ -15,7 +15,7 @@ from ._resources import threads
 
 #: The rules for the parameters that `Extractions.extract_hdbscan` shares with `HDBSCAN`.
 SELECTION_RULES = {
-    "cluster_selection_method": _parameters.one_of({"eom", "leaf"}),
+    "cluster_selection_method": _parameters.option(_parameters.SelectionMethod),
     "cluster_selection_epsilon": _parameters.real(0, math.inf, "[)"),
     "allow_single_cluster": _parameters.BOOLEAN,
     "max_cluster_size": _parameters.integer(1) | _parameters.NONE,
@@ -69,8 +69,14 @@ class Extractions(FittedModel):
 
         Parameters
         ----------
-        xi, min_cluster_size, predecessor_correction
-            As for `OPTICS`.
+        xi : float, default=0.05
+            The least relative step of the reachability plot that bounds a xi cluster, from 0 to 1.
+            A larger value gives fewer clusters.
+        min_cluster_size : int or float, default=None
+            The fewest rows in a cluster, or their share; ``min_samples`` if None, which mostly
+            gives many small clusters. Sample weights do not count.
+        predecessor_correction : bool, default=True
+            Whether to drop the rows at a xi cluster's end that were reached from outside it.
 
         Returns
         -------
@@ -91,8 +97,8 @@ class Extractions(FittedModel):
     def extract_dbscan(self, eps: float) -> Clustering:
         """Find DBSCAN's own core, border and noise points for the fit's ``min_samples``.
 
-        A border point within reach of several clusters joins the one that makes it the cheapest
-        offer.
+        A border point within reach of several clusters joins that of the core point from which it
+        has the least reachability, ``max(core distance, distance)``.
 
         Parameters
         ----------
@@ -123,7 +129,7 @@ class Extractions(FittedModel):
         self,
         min_cluster_size: float | None = None,
         *,
-        cluster_selection_method: str = "eom",
+        cluster_selection_method: _parameters.SelectionMethod = "eom",
         cluster_selection_epsilon: float = 0.0,
         allow_single_cluster: bool = False,
         max_cluster_size: int | None = None,
@@ -133,9 +139,17 @@ class Extractions(FittedModel):
         Parameters
         ----------
         min_cluster_size : int or float, default=None
-            The least weight of a cluster, or its share; ``min_samples`` if None.
-        cluster_selection_method, cluster_selection_epsilon, allow_single_cluster, max_cluster_size
-            As for `HDBSCAN`.
+            The fewest rows in a cluster, or their share; ``min_samples`` if None. Sample weights
+            count.
+        cluster_selection_method : {"eom", "leaf"}, default="eom"
+            "eom" (excess of mass) takes the nodes of the tree with the greatest total stability.
+            "leaf" takes its leaves, which gives more and smaller clusters.
+        cluster_selection_epsilon : float, default=0.0
+            Clusters that are closer than this distance stay together.
+        allow_single_cluster : bool, default=False
+            Whether the root of the tree, which holds all rows, may be the one cluster.
+        max_cluster_size : int, default=None
+            The most rows in a cluster that "eom" selects. Sample weights count.
 
         Returns
         -------
@@ -163,8 +177,8 @@ class Extractions(FittedModel):
         Parameters
         ----------
         min_cluster_size : int or float, default=None
-            The least weight of a cluster, or its share. If None, 0.5 %, but at least
-            ``min_samples``.
+            The fewest rows in a cluster, or their share. If None, 0.5 %, but at least
+            ``min_samples``. Sample weights count.
         ratio : float, default=0.75
             A peak splits a valley if the mean height on each side is at most this share of it.
 
@@ -198,8 +212,10 @@ class Extractions(FittedModel):
         Parameters
         ----------
         n_clusters : int
+            The number of clusters, noise aside.
         min_cluster_size : int or float, default=None
-            The least weight of a cluster, or its share; ``min_samples`` if None.
+            The fewest rows in a cluster, or their share; ``min_samples`` if None. Sample weights
+            count.
 
         Returns
         -------

@@ -1,6 +1,6 @@
 """The FOPTICS estimator."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -34,8 +34,54 @@ class FastOPTICS(OrderingModel):
     random_state : int, RandomState or None, default=None
         One seed gives one result, whatever the number of threads.
     metric : {"euclidean", "cosine"}, default="euclidean"
-    cluster_method, eps, xi, predecessor_correction, min_cluster_size, n_jobs, verbose, copy_X
-        As for `OPTICS`, whose attributes and methods it has too.
+        The distance between rows.
+    cluster_method : {"xi", "dbscan", "hdbscan", "local_maxima"}, default="xi"
+        How ``labels_`` is read off the ordering. "hdbscan" needs the least tuning. The default
+        gives many small clusters unless ``min_cluster_size`` is set.
+    eps : float, default=None
+        The radius for ``cluster_method="dbscan"``; infinite if None.
+    xi : float, default=0.05
+        The least relative step of the reachability plot that bounds a xi cluster, from 0 to 1.
+        A larger value gives fewer clusters.
+    predecessor_correction : bool, default=True
+        Whether to drop the rows at a xi cluster's end that were reached from outside it.
+    min_cluster_size : int or float, default=None
+        The fewest rows in a cluster, or their share; ``min_samples`` if None. "dbscan" ignores it.
+    n_jobs : int, default=None
+        The most threads to use. None means the cores that this process may use, within
+        ``threadpool_limits`` and ``OMP_NUM_THREADS``. The result does not depend on it.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    copy_X : bool, default=True
+        Whether the model keeps its own copy of the features for `predict` and the outlier scores.
+        With False it refers to ``X``, such as a memory map, which must then stay as it is.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        The cluster of each row; -1 for noise.
+    clustering_ : Clustering
+        Those labels, with their hierarchy.
+    ordering_ : ndarray of shape (n_samples,)
+        The row numbers, in the order in which the fit visited them.
+    reachability_ : ndarray of shape (n_samples,)
+        The distance at which each row was reached. ``reachability_[ordering_]`` is the
+        reachability plot.
+    core_distances_ : ndarray of shape (n_samples,)
+        The mean length of each row's edges.
+    predecessor_ : ndarray of shape (n_samples,)
+        The row from which each was reached, or -1.
+    cluster_hierarchy_ : ndarray of shape (n_clusters, 2)
+        With ``cluster_method="xi"``, the first and last position of every cluster in
+        ``ordering_``, inner clusters first.
+    n_features_in_ : int
+        The number of columns of ``X``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if ``X`` has names that are all strings.
+
+    See Also
+    --------
+    OPTICS : Exact, or with ``recall`` approximate to a measured degree and with true distances.
 
     Examples
     --------
@@ -52,8 +98,8 @@ class FastOPTICS(OrderingModel):
         min_samples: float = 15,
         n_projections: int = 32,
         random_state: Any = None,
-        metric: str = "euclidean",
-        cluster_method: str = "xi",
+        metric: Literal["euclidean", "cosine"] = "euclidean",
+        cluster_method: _parameters.ClusterMethod = "xi",
         eps: float | None = None,
         xi: float = 0.05,
         predecessor_correction: bool = True,
@@ -76,7 +122,23 @@ class FastOPTICS(OrderingModel):
         self.copy_X = copy_X
 
     def fit(self, X: Any, y: Any = None) -> FastOPTICS:  # type: ignore[override]
-        """Order the rows of the dense ``X`` and extract clusters. ``y`` is ignored."""
+        """Order the rows of ``X`` and extract clusters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Dense features.
+        y : ignored
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> FastOPTICS(min_samples=2, random_state=0).fit([[0, 0], [0, 1], [9, 9]]).ordering_
+        array([0, 1, 2])
+        """
         if is_sparse(X):
             raise TypeError("FastOPTICS needs dense data, not sparse, which OPTICS takes as it is.")
         # Its projections need all rows at hand.

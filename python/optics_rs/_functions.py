@@ -22,16 +22,47 @@ def compute_optics_graph(
     metric: _metrics.MetricName,
     p: float | None,
     metric_params: dict[str, Any] | None,
-    algorithm: str,
+    algorithm: _parameters.Algorithm,
     leaf_size: int,
     n_jobs: int | None,
 ) -> tuple[Integers, Floats, Floats, Integers]:
-    """Order the rows of ``X``. The parameters are those of `OPTICS`.
+    """Order the rows of ``X`` by OPTICS, without extracting clusters.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        Features, or distances of shape (n_samples, n_samples) if ``metric="precomputed"``.
+    min_samples : int or float
+        The number of rows, itself included, within a row's core distance. More give a smoother
+        reachability plot. A float up to 1 is a share of the rows.
+    max_eps : float
+        Rows farther apart than this are never neighbours. It may be infinite.
+    metric : str or callable
+        The name of a distance in scikit-learn or SciPy, such as "euclidean", "manhattan", "cosine"
+        or "haversine"; "precomputed", if ``X`` holds distances; or a function of two rows.
+    p : float
+        The exponent of the Minkowski metric: 1 is Manhattan, and 2 is Euclidean.
+    metric_params : dict or None
+        Further arguments of the metric, such as ``{"boxsize": 10}`` for a periodic box, or
+        ``{"radius": 6371, "degrees": True}`` for "haversine" in degrees and kilometres.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}
+        Accepted for scikit-learn's sake. It has no effect: the search is chosen from the data.
+    leaf_size : int
+        Accepted for scikit-learn's sake. It has no effect.
+    n_jobs : int or None
+        The most threads to use. None means the cores that this process may use, within
+        ``threadpool_limits`` and ``OMP_NUM_THREADS``. The result does not depend on it.
 
     Returns
     -------
-    ordering, core_distances, reachability, predecessor : ndarrays of shape (n_samples,)
-        As the attributes of `OPTICS` with these names.
+    ordering : ndarray of shape (n_samples,)
+        The row numbers, in the order in which they were visited.
+    core_distances : ndarray of shape (n_samples,)
+        The radius around each row that holds ``min_samples`` rows; infinite if beyond ``max_eps``.
+    reachability : ndarray of shape (n_samples,)
+        The distance at which each row was reached.
+    predecessor : ndarray of shape (n_samples,)
+        The row from which each was reached, or -1.
 
     Examples
     --------
@@ -70,8 +101,12 @@ def cluster_optics_dbscan(
 
     Parameters
     ----------
-    reachability, core_distances, ordering : array-likes of shape (n_samples,)
-        The attributes of a fitted `OPTICS`.
+    reachability : array-like of shape (n_samples,)
+        The distance at which each row was reached: ``reachability_`` of a fitted `OPTICS`.
+    core_distances : array-like of shape (n_samples,)
+        The core distance of each row: ``core_distances_`` of the same fit.
+    ordering : array-like of shape (n_samples,)
+        The row numbers in the order of their visits: ``ordering_`` of the same fit.
     eps : float
         The radius, at most the fit's ``max_eps``.
 
@@ -112,10 +147,21 @@ def cluster_optics_xi(
 
     Parameters
     ----------
-    reachability, predecessor, ordering : array-likes of shape (n_samples,)
-        The attributes of a fitted `OPTICS`.
-    min_samples, min_cluster_size, xi, predecessor_correction
-        As for `OPTICS`.
+    reachability : array-like of shape (n_samples,)
+        The distance at which each row was reached: ``reachability_`` of a fitted `OPTICS`.
+    predecessor : array-like of shape (n_samples,)
+        The row from which each was reached: ``predecessor_`` of the same fit.
+    ordering : array-like of shape (n_samples,)
+        The row numbers in the order of their visits: ``ordering_`` of the same fit.
+    min_samples : int or float
+        That of the fit. A steep area may hold at most this many steps in a row that are not steep.
+    min_cluster_size : int or float, default=None
+        The fewest rows in a cluster, or their share; ``min_samples`` if None.
+    xi : float, default=0.05
+        The least relative step of the reachability plot that bounds a xi cluster, from 0 to 1.
+        A larger value gives fewer clusters.
+    predecessor_correction : bool, default=True
+        Whether to drop the rows at a xi cluster's end that were reached from outside it.
 
     Returns
     -------

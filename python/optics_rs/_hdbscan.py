@@ -1,7 +1,7 @@
 """The HDBSCAN estimator: an OPTICS fit, and the HDBSCAN* extraction from its spanning tree."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,36 +58,41 @@ _RULES = {
 class HDBSCAN(Queries):
     """Find the most stable clusters over all density levels (Campello, Moulavi, Sander 2013).
 
-    The parameters and attributes are those of ``sklearn.cluster.HDBSCAN``. Edges of equal weight
-    merge together, so the partition does not depend on the order of the rows.
+    It is a drop-in for ``sklearn.cluster.HDBSCAN``, and has the methods of `OPTICS` too. Edges of
+    equal weight merge together, so the partition does not depend on the order of the rows.
 
     Parameters
     ----------
     min_cluster_size : int, default=5
-        The least weight of a cluster. A row weighs one unless ``fit`` is given ``sample_weight``.
+        The fewest rows in a cluster. Sample weights count.
     min_samples : int, default=None
         The number of rows, itself included, within a row's core distance; ``min_cluster_size`` if
-        None.
+        None. More give more noise. The hdbscan package leaves the row out, so add one to its value.
     cluster_selection_epsilon : float, default=0.0
-        Splits below this distance are undone.
+        Clusters that are closer than this distance stay together.
     max_cluster_size : int, default=None
-        The most weight in a cluster that "eom" selects.
+        The most rows in a cluster that "eom" selects. Sample weights count.
     metric : str or callable, default="euclidean"
-        As for `OPTICS`. Precomputed distances must be symmetric.
+        The name of a distance in scikit-learn or SciPy, such as "euclidean", "manhattan", "cosine"
+        or "haversine"; "precomputed", if ``X`` holds symmetric distances; or a function of two
+        rows.
     metric_params : dict, default=None
-        Further arguments of the metric. For precomputed distances, ``max_distance`` is the distance
-        of the entries that are missing or infinite.
+        Further arguments of the metric, such as ``{"p": 3}`` for "minkowski". For precomputed
+        distances, ``max_distance`` is the distance of the entries that are missing or infinite.
     alpha : float, default=1.0
         Divides the distances, but not the core distances. Any other value than 1 is slower.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        Accepted for scikit-learn's sake. It has no effect: the search is chosen from the data.
     leaf_size : int, default=40
-        Both are checked as in scikit-learn, and have no effect.
+        Accepted for scikit-learn's sake. It has no effect.
     n_jobs : int, default=None
-        As for `OPTICS`.
+        The most threads to use. None means the cores that this process may use, within
+        ``threadpool_limits`` and ``OMP_NUM_THREADS``. The result does not depend on it.
     cluster_selection_method : {"eom", "leaf"}, default="eom"
-        The nodes of the tree with the greatest total stability (excess of mass), or its leaves.
+        "eom" (excess of mass) takes the nodes of the tree with the greatest total stability.
+        "leaf" takes its leaves, which gives more and smaller clusters.
     allow_single_cluster : bool, default=False
-        Whether the root of the tree may be selected.
+        Whether the root of the tree, which holds all rows, may be the one cluster.
     store_centers : {"centroid", "medoid", "both"}, default=None
         Which centres to compute. A medoid takes time quadratic in its cluster's size.
     copy : bool, default="warn"
@@ -96,7 +101,8 @@ class HDBSCAN(Queries):
         Whether to keep the fitted rows, which `predict` and the other methods that need distances
         search. A pickle then holds them too.
     copy_X : bool, default=True
-        As for `OPTICS`. Without ``prediction_data`` no copy is made.
+        Whether ``prediction_data`` keeps a copy of the features. With False the model refers to
+        ``X``, such as a memory map, which must then stay as it is.
     recall : float, default=1.0
         The share of each row's true nearest neighbours to find. The default is exact. With less,
         such as 0.95, many wide rows under the Euclidean or cosine distance are searched
@@ -109,8 +115,15 @@ class HDBSCAN(Queries):
         take, and -2 for any other with an infinite value.
     clustering_ : Clustering
         Those labels, with the condensed tree.
-    ordering_, reachability_, core_distances_, predecessor_ : ndarrays of shape (n_samples,)
-        The OPTICS ordering that the tree is read from.
+    ordering_ : ndarray of shape (n_samples,)
+        The row numbers, in the order in which the fit visited them.
+    reachability_ : ndarray of shape (n_samples,)
+        The distance at which each row was reached. ``reachability_[ordering_]`` is the
+        reachability plot.
+    core_distances_ : ndarray of shape (n_samples,)
+        The radius around each row that holds ``min_samples`` rows.
+    predecessor_ : ndarray of shape (n_samples,)
+        The row from which each was reached, or -1.
     probabilities_ : ndarray of shape (n_samples,)
         How firmly each row belongs to its cluster, from 0 to 1; NaN for a row with NaN.
     centroids_, medoids_ : ndarrays of shape (n_clusters, n_features)
@@ -118,8 +131,19 @@ class HDBSCAN(Queries):
     recall_ : float
         The share of the true neighbours that the fit found, measured on a sample; 1 if it is exact.
     n_features_in_ : int
+        The number of columns of ``X``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if ``X`` has column names that are all strings.
+        Their names, if ``X`` has names that are all strings.
+
+    See Also
+    --------
+    AutoOPTICS : Needs no ``min_cluster_size``, leaves less noise, and suits embeddings.
+    OPTICS.extract_hdbscan : The same clusters from a fitted `OPTICS`.
+
+    References
+    ----------
+    R. J. G. B. Campello, D. Moulavi and J. Sander, "Density-based clustering based on hierarchical
+    density estimates", Pacific-Asia Conference on Knowledge Discovery and Data Mining, 2013.
 
     Examples
     --------
@@ -137,13 +161,13 @@ class HDBSCAN(Queries):
         metric: _metrics.MetricName = "euclidean",
         metric_params: dict[str, Any] | None = None,
         alpha: float = 1.0,
-        algorithm: str = "auto",
+        algorithm: _parameters.Algorithm = "auto",
         leaf_size: int = 40,
         n_jobs: int | None = None,
-        cluster_selection_method: str = "eom",
+        cluster_selection_method: _parameters.SelectionMethod = "eom",
         allow_single_cluster: bool = False,
-        store_centers: str | None = None,
-        copy: bool | str = "warn",
+        store_centers: Literal["centroid", "medoid", "both"] | None = None,
+        copy: bool | Literal["warn"] = "warn",
         prediction_data: bool = False,
         copy_X: bool = True,
         recall: float = 1.0,
@@ -180,6 +204,11 @@ class HDBSCAN(Queries):
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> HDBSCAN(min_cluster_size=2).fit([[0], [1], [10], [11], [float("nan")]]).labels_
+        array([ 0,  0,  1,  1, -3])
         """
         self._check_parameters(X)
         with self._refit() as draft:
@@ -194,12 +223,12 @@ class HDBSCAN(Queries):
         cut_distance : float
             Rows hold together strictly below this mutual reachability.
         min_cluster_size : int, default=5
-            Groups that weigh less are noise.
+            Groups with fewer rows are noise. Sample weights count.
 
         Returns
         -------
         labels : ndarray of shape (n_samples,)
-            As ``labels_``.
+            The cluster of each row; -1 for noise, and -2 or -3 for a row that is not finite.
 
         Examples
         --------

@@ -49,6 +49,12 @@ class OrderingModel(Queries):
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> from optics_rs import OPTICS
+        >>> OPTICS(min_samples=3).fit([[0], [1], [5]], sample_weight=[2, 1, 1]).core_distances_
+        array([1., 1., 5.])
         """
         with self._refit() as draft:
             X, metric, density = draft._prepare(X, sample_weight)

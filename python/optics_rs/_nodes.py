@@ -66,7 +66,7 @@ class Node:
 
     @property
     def label(self) -> int | None:
-        """The label that stands for this node in `Clustering.labels`, if one does."""
+        """The label that stands for this node in the clustering's ``labels``, if one does."""
         label = int(self.clustering.node_labels[self.index])
         return label if label >= 0 else None
 
@@ -78,7 +78,7 @@ class Node:
 
     @property
     def split_level(self) -> float | None:
-        """The distance at which the node falls into its children: HDBSCAN* and local maxima."""
+        """The distance at which it falls into its children, in HDBSCAN* and local maxima."""
         return self._number("split_level")
 
     @property

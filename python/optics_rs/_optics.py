@@ -4,43 +4,50 @@ from typing import Any
 
 import numpy as np
 
-from . import _metrics
+from . import _metrics, _parameters
 from ._model import OrderingModel
 
 
 class OPTICS(OrderingModel):
     """Order points by density, and find clusters at every density level.
 
-    The parameters, attributes and results are those of ``sklearn.cluster.OPTICS``.
+    OPTICS walks through the rows, always to the one that is easiest to reach. Clusters are the
+    valleys in the plot of those steps. Fit once, and read them off with the ``extract_*`` methods.
+
+    It is a drop-in for ``sklearn.cluster.OPTICS``, with the same results.
 
     Parameters
     ----------
     min_samples : int or float, default=5
-        The number of rows, itself included, within a row's core distance. A float up to 1 is a
-        share of the rows.
+        The number of rows, itself included, within a row's core distance. More give a smoother
+        reachability plot. A float up to 1 is a share of the rows.
     max_eps : float, default=inf
         Rows farther apart than this are never neighbours. It is not needed for speed.
     metric : str or callable, default="minkowski"
-        Any name that scikit-learn's OPTICS takes, "precomputed", or a function of two rows.
+        The name of a distance in scikit-learn or SciPy, such as "euclidean", "manhattan", "cosine"
+        or "haversine"; "precomputed", if ``X`` holds distances; or a function of two rows.
     p : float, default=2
-        The exponent of the Minkowski metric.
+        The exponent of the Minkowski metric: 1 is Manhattan, and 2 is Euclidean.
     metric_params : dict, default=None
         Further arguments of the metric, such as ``{"boxsize": 10}`` for a periodic box, or
         ``{"radius": 6371, "degrees": True}`` for "haversine" in degrees and kilometres.
     cluster_method : {"xi", "dbscan", "hdbscan", "local_maxima"}, default="xi"
-        How ``labels_`` is read off the ordering.
+        How ``labels_`` is read off the ordering. "hdbscan" needs the least tuning. The default
+        gives many small clusters unless ``min_cluster_size`` is set.
     eps : float, default=None
         The radius for ``cluster_method="dbscan"``; ``max_eps`` if None.
     xi : float, default=0.05
-        The least relative step of the reachability plot that bounds a xi cluster.
+        The least relative step of the reachability plot that bounds a xi cluster, from 0 to 1.
+        A larger value gives fewer clusters.
     predecessor_correction : bool, default=True
         Whether to drop the rows at a xi cluster's end that were reached from outside it.
     min_cluster_size : int or float, default=None
-        The least weight of a cluster, or its share; ``min_samples`` if None. The "xi" method
-        counts rows instead, and "dbscan" ignores it.
+        The fewest rows in a cluster, or their share; ``min_samples`` if None. Sample weights count,
+        except under "xi". "dbscan" ignores it.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default="auto"
+        Accepted for scikit-learn's sake. It has no effect: the search is chosen from the data.
     leaf_size : int, default=30
-        Both are checked and have no effect: the search is chosen from the data.
+        Accepted for scikit-learn's sake. It has no effect.
     memory : str, path or joblib.Memory, default=None
         Where to cache the ordering, so that a fit which differs only in its extraction is free.
     n_jobs : int, default=None
@@ -63,11 +70,12 @@ class OPTICS(OrderingModel):
     clustering_ : Clustering
         Those labels, with their hierarchy.
     ordering_ : ndarray of shape (n_samples,)
-        The rows in the order of their visits.
+        The row numbers, in the order in which the fit visited them.
     reachability_ : ndarray of shape (n_samples,)
-        By row. ``reachability_[ordering_]`` is the reachability plot.
+        The distance at which each row was reached. ``reachability_[ordering_]`` is the
+        reachability plot.
     core_distances_ : ndarray of shape (n_samples,)
-        By row; infinite for a row that is not core within ``max_eps``.
+        The radius around each row that holds ``min_samples`` rows; infinite if beyond ``max_eps``.
     predecessor_ : ndarray of shape (n_samples,)
         The row from which each was reached, or -1.
     cluster_hierarchy_ : ndarray of shape (n_clusters, 2)
@@ -76,14 +84,34 @@ class OPTICS(OrderingModel):
     recall_ : float
         The share of the true neighbours that the fit found, measured on a sample; 1 if it is exact.
     n_features_in_ : int
+        The number of columns of ``X``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if ``X`` has column names that are all strings.
+        Their names, if ``X`` has names that are all strings.
+
+    See Also
+    --------
+    AutoOPTICS : Chooses its own smoothing and clusters, and suits embeddings.
+    HDBSCAN : The same fit, with the parameters and the labels of HDBSCAN.
+    sweep : Fits several values of ``min_samples`` at once.
+
+    Notes
+    -----
+    The time is close to linear in the number of rows if they have few effective dimensions, and
+    otherwise quadratic. The memory is linear. Ties go to the lowest row, as in scikit-learn.
+
+    References
+    ----------
+    M. Ankerst, M. M. Breunig, H.-P. Kriegel and J. Sander, "OPTICS: ordering points to identify the
+    clustering structure", ACM SIGMOD Record 28(2), 1999.
 
     Examples
     --------
     >>> X = [[1, 2], [2, 5], [3, 6], [8, 7], [8, 8], [7, 3]]
-    >>> OPTICS(min_samples=2).fit(X).labels_
+    >>> model = OPTICS(min_samples=2).fit(X)
+    >>> model.labels_
     array([0, 0, 0, 1, 1, 1])
+    >>> model.extract_dbscan(eps=2).labels
+    array([-1,  0,  0,  1,  1, -1])
     """
 
     def __init__(
@@ -94,12 +122,12 @@ class OPTICS(OrderingModel):
         metric: _metrics.MetricName = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
-        cluster_method: str = "xi",
+        cluster_method: _parameters.ClusterMethod = "xi",
         eps: float | None = None,
         xi: float = 0.05,
         predecessor_correction: bool = True,
         min_cluster_size: float | None = None,
-        algorithm: str = "auto",
+        algorithm: _parameters.Algorithm = "auto",
         leaf_size: int = 30,
         memory: Any = None,
         n_jobs: int | None = None,

@@ -4,9 +4,13 @@ import math
 import os
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAliasType, get_args
 
 import numpy as np
+
+type Algorithm = Literal["auto", "ball_tree", "kd_tree", "brute"]
+type ClusterMethod = Literal["xi", "dbscan", "hdbscan", "local_maxima"]
+type SelectionMethod = Literal["eom", "leaf"]
 
 
 class InvalidParameterError(ValueError, TypeError):
@@ -59,6 +63,11 @@ def one_of(names: Collection[str]) -> Rule:
     )
 
 
+def option(names: TypeAliasType) -> Rule:
+    """One of the strings in an alias of a ``Literal``."""
+    return one_of(get_args(names.__value__))
+
+
 NONE = Rule("None", lambda value: value is None)
 BOOLEAN = Rule("a boolean", lambda value: isinstance(value, bool | np.bool_))
 CALLABLE = Rule("a callable", callable)
@@ -72,12 +81,12 @@ RULES: Mapping[str, Rule] = {
     "max_eps": RADIUS,
     "p": real(1, math.inf),
     "metric_params": Rule("a dict", lambda value: isinstance(value, dict)) | NONE,
-    "cluster_method": one_of({"xi", "dbscan", "hdbscan", "local_maxima"}),
+    "cluster_method": option(ClusterMethod),
     "eps": RADIUS | NONE,
     "xi": real(0, 1),
     "predecessor_correction": BOOLEAN,
     "min_cluster_size": integer(2) | fraction("(]") | NONE,
-    "algorithm": one_of({"auto", "ball_tree", "brute", "kd_tree"}),
+    "algorithm": option(Algorithm),
     "leaf_size": integer(1),
     "memory": Rule(
         "a path, an object with a 'cache' method",

@@ -30,13 +30,17 @@ def sweep[Model: (OPTICS, DeLiClu)](
     ----------
     estimator : OPTICS or DeLiClu
         Gives all other parameters, and is left as it is. Its ``memory`` is not used.
-    X, sample_weight
-        As for ``fit``.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        Features, or distances of shape (n_samples, n_samples) if ``metric="precomputed"``.
     min_samples : iterable of int or float
+        The values to fit. Each is a number of rows, or a float up to 1 for their share.
+    sample_weight : array-like of shape (n_samples,), default=None
+        How many rows each row counts as. They must not be negative.
 
     Returns
     -------
-    models : list of fitted estimators, in the order of ``min_samples``
+    models : list of estimators
+        A fitted one for each value, in the given order.
 
     Examples
     --------
