@@ -5,7 +5,7 @@ BIN := .venv/bin
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src -name '*.rs')
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/built .venv/extra-demo
 	$(BIN)/python examples/demo.py
@@ -22,6 +22,11 @@ lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml optics_rs._native
+
+# The manual and the API reference, as site/index.html. A warning, such as a dead link, is an error.
+docs: .venv/built .venv/extra-docs
+	rm -rf site docs/api
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs site
 
 # The quick subset. For more: make bench CELLS=all, or CELLS="low high".
 # The two variables would hold NumPy, and so the peers, to a slower kernel.

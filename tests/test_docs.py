@@ -1,4 +1,4 @@
-"""The examples in the docstrings, the README and the manual all run."""
+"""The examples in the docstrings, the README and the manual run, and the reference is complete."""
 
 import doctest
 import importlib
@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import optics_rs
+from optics_rs import plot
 
 ROOT = Path(__file__).parent.parent
 MODULES = [
@@ -27,6 +28,9 @@ PAGES = [
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if BLOCK.search(page.read_text(encoding="utf-8"))
 ]
+
+PUBLIC = {name: getattr(optics_rs, name) for name in optics_rs.__all__ if name != "__version__"}
+PUBLIC |= {f"plot.{name}": getattr(plot, name) for name in plot.__all__}
 
 
 @pytest.fixture(autouse=True)
@@ -57,3 +61,7 @@ def test_page(page):
             variables = run_session(session)
         else:
             exec(compile("\n" * line + code, page, "exec"), variables)
+
+
+def test_reference_lists_every_public_name():
+    assert set(PUBLIC) <= set((ROOT / "docs/api.rst").read_text(encoding="utf-8").split())
