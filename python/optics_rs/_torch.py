@@ -52,6 +52,8 @@ def free_bytes(device: torch.device) -> float:
     """The memory that PyTorch may still use there, that in its own cache included."""
     if device.type == "cpu":
         return math.inf
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
     memory = torch.accelerator.memory
     cached = memory.memory_reserved(device) - memory.memory_allocated(device)
     return memory.get_memory_info(device)[0] + cached

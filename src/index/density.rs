@@ -22,11 +22,12 @@ pub(crate) struct Masses {
     len: usize,
     total: f64,
     unit: f64,
+    has_light_ones: bool,
 }
 
 impl Masses {
     pub fn equal(len: usize) -> Self {
-        Self { each: Vec::new(), len, total: len as f64, unit: 1.0 }
+        Self { each: Vec::new(), len, total: len as f64, unit: 1.0, has_light_ones: false }
     }
 
     /// The masses of rows with these sample weights. A fraction of a mass is rounded up, so that
@@ -48,12 +49,14 @@ impl Masses {
             if weights.iter().all(|weight| weight.fract() == 0.0) { 1.0 } else { FRACTIONAL_UNIT };
         let each: Vec<f64> =
             weights.iter().map(|weight| (weight * unit).ceil().min(HEAVIEST)).collect();
-        Ok(Self { total: each.iter().sum(), each, len: rows, unit })
+        let has_light_ones = each.iter().any(|&mass| mass < unit);
+        Ok(Self { total: each.iter().sum(), each, len: rows, unit, has_light_ones })
     }
 
     /// The same total mass, divided among other points.
     pub fn regrouped(&self, each: Vec<f64>) -> Self {
-        Self { len: each.len(), each, total: self.total, unit: self.unit }
+        let has_light_ones = each.iter().any(|&mass| mass < self.unit);
+        Self { len: each.len(), each, has_light_ones, ..*self }
     }
 
     /// The masses of some points, with the total of all.
@@ -74,6 +77,11 @@ impl Masses {
 
     pub fn least(&self) -> f64 {
         self.each.iter().copied().reduce(f64::min).unwrap_or(1.0)
+    }
+
+    /// Whether any mass is less than that of a row of weight one.
+    pub fn has_light_ones(&self) -> bool {
+        self.has_light_ones
     }
 
     /// The mass of this many rows of weight one.

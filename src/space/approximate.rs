@@ -13,6 +13,9 @@ use crate::points::{Duplicates, Points};
 use crate::runtime::Workers;
 use crate::{Metric, Result};
 
+/// This many cells of each row are kept when its own is found. They mostly spare a second pass.
+const USUAL_DEPTH: usize = 24;
+
 /// Cells for the distinct rows, before it is known whether probing them pays.
 pub(super) struct Draft {
     pub cells: Cells,
@@ -90,7 +93,11 @@ impl Plan<'_> {
         let (points, formula) = (reading.form.of(given), &reading.formula);
         let Formula::Numbers(geometry) = formula else { return Ok(None) };
         let duplicates = Duplicates::of_dense(points, formula, workers)?;
-        let homes = |cells: &Cells, rows: &[u32]| cells.nearest(points, rows, 1, workers);
+        let mut nearest = Vec::new();
+        let homes = |cells: &Cells, rows: &[u32]| {
+            nearest = cells.nearest(points, rows, USUAL_DEPTH.min(cells.len()), workers)?;
+            Ok(nearest.iter().copied().step_by(nearest.len() / rows.len()).collect())
+        };
         let Some(draft) = self.draft(points, geometry, &duplicates, homes)? else {
             return Ok(None);
         };
@@ -107,8 +114,22 @@ impl Plan<'_> {
             return Ok(None);
         };
 
-        scan.probes =
-            Some(Probes::new(&draft.cells, depth.cells, points, &scan.tiling, homes, workers)?);
+        let (rows, known) = (&scan.tiling.rows, nearest.len() / draft.rows.len());
+        let probed = if depth.cells <= known {
+            let own = |row: &u32| &nearest[known * draft.rows.partition_point(|at| at < row)..];
+            workers
+                .map(rows.chunks(1 << 14), |rows| {
+                    Ok(rows
+                        .iter()
+                        .flat_map(|row| &own(row)[..depth.cells])
+                        .copied()
+                        .collect::<Vec<_>>())
+                })?
+                .concat()
+        } else {
+            draft.cells.nearest(points, rows, depth.cells, workers)?
+        };
+        scan.probes = Some(Probes::new(homes, depth.cells, probed));
         let (first_rows, scale) = (scan.tiling.rows.clone(), geometry.scale);
         let structure = Structure::Scan(Box::new((reading, scan)));
         let space = Space::new(structure, duplicates, first_rows, self.masses, scale)?;

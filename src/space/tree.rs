@@ -1,5 +1,6 @@
-//! Answers from a KD-tree: ours, or `kiddo`'s for scattered new rows in two and three dimensions.
+//! Answers from a KD-tree: ours, or `kiddo`'s for scattered new rows in two to four dimensions.
 
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -8,6 +9,7 @@ use crate::graph::{Graph, Serves};
 use crate::index::blocks::BLOCK;
 use crate::index::kiddo::{self, PointQueries};
 use crate::index::offer::{Cheapest, Offerers};
+use crate::index::pool::{Candidate, Pool};
 use crate::index::scan::{Scan, Scanner, Tiling, Width};
 use crate::index::tree::{Queries, Tree};
 use crate::index::{Budget, Density, Index, Patience};
@@ -22,7 +24,7 @@ const TASK: usize = 256;
 
 /// With this many fitted points to each query, the queries of a packet are too far apart to share
 /// their leaves, and are better searched one by one.
-const SCATTERED: usize = 64;
+const SCATTERED: usize = 256;
 
 pub(super) struct TreeIndex {
     pub tree: Tree,
@@ -88,9 +90,7 @@ impl TreeSearch<'_> {
         let cheapest = |query: &[f64]| {
             let mut cheapest = offerers.nothing();
             let consider = |point: u32, cheapest: &mut Cheapest| {
-                let key = Kernel::Squares
-                    .key(query.iter().copied().zip(blocks.point(point as usize)).enumerate());
-                offerers.consider(point as usize, key, cheapest);
+                offerers.consider(point as usize, self.key(query, point), cheapest);
             };
             consider(index.nearest(query), &mut cheapest);
             index.within(query, cheapest.bound, &mut points);
@@ -98,6 +98,34 @@ impl TreeSearch<'_> {
             cheapest
         };
         queries.values().chunks_exact(blocks.columns).map(cheapest).collect()
+    }
+
+    /// Each point must weigh at least a row, so that the nearest `min_samples` are enough.
+    fn near_by_kiddo(
+        &self,
+        index: &dyn PointQueries,
+        queries: Dense,
+        density: &Density,
+        each: Each,
+    ) -> Result<()> {
+        let (blocks, mut points, mut pool) = (&self.index.tree.blocks, Vec::new(), Pool::default());
+        let count =
+            NonZeroUsize::new(density.min_samples.min(blocks.len)).unwrap_or(NonZeroUsize::MIN);
+        for query in queries.values().chunks_exact(blocks.columns) {
+            index.within(query, density.bound(index.reach(query, count)), &mut points);
+            pool.reset(density);
+            pool.extend(
+                points.iter().map(|&point| Candidate::exact(self.key(query, point), point)),
+            );
+            pool.thin(density);
+            each(&pool)?;
+        }
+        Ok(())
+    }
+
+    fn key(&self, query: &[f64], point: u32) -> f64 {
+        let point = self.index.tree.blocks.point(point as usize);
+        Kernel::Squares.key(query.iter().copied().zip(point).enumerate())
     }
 }
 
@@ -174,10 +202,20 @@ impl Search for TreeSearch<'_> {
         workers: &Workers,
         each: EachNew,
     ) -> Result<()> {
+        let is_light = density.masses.has_light_ones();
+        let kiddo = if is_light { None } else { self.kiddo(queries.rows())? };
         let near = |rows: &[u32], coordinates: Dense| {
             let mut numbers = rows.iter().map(|&row| row as usize);
-            let each = &mut |pool: &_| each(numbers.next().unwrap_or(0), pool);
-            self.index.tree.near(Queries::Coordinates(coordinates), density, workers, each)?;
+            let each = &mut |pool: &Pool| each(numbers.next().unwrap_or(0), pool);
+            match kiddo {
+                Some(index) => self.near_by_kiddo(index, coordinates, density, each)?,
+                None => self.index.tree.near(
+                    Queries::Coordinates(coordinates),
+                    density,
+                    workers,
+                    each,
+                )?,
+            }
             workers.advance(rows.len())
         };
         self.reading.with_queries(queries, workers, |queries| {

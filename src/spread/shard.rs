@@ -108,7 +108,8 @@ impl Shard {
             Some(((centres, depth), squares)) => {
                 let Lodging { tiling, homes } = Lodging::new(&rows, &homes)?;
                 let cells = Cells::around(centres, &squares, workers)?;
-                let probes = Probes::new(&cells, depth, points, &tiling, homes, workers)?;
+                let probes =
+                    Probes::new(homes, depth, cells.nearest(points, &tiling.rows, depth, workers)?);
                 let mut scan = scan(tiling)?;
                 scan.probes = Some(probes);
                 scan

@@ -13,12 +13,11 @@
 
 use std::ops::Range;
 
+use super::Tiling;
 use super::job::{Hit, Job};
 use super::join::{Join, Scratch};
-use super::{Cells, Tiling};
 use crate::Result;
 use crate::index::Run;
-use crate::points::Points;
 use crate::runtime::{Workers, memory, spans};
 
 /// In place of the cell of a scout.
@@ -56,16 +55,9 @@ impl Lodging {
 }
 
 impl Probes {
-    /// `homes` are those of a [`Lodging`] with this tiling.
-    pub fn new(
-        cells: &Cells,
-        depth: usize,
-        points: Points,
-        tiling: &Tiling,
-        homes: Vec<u16>,
-        workers: &Workers,
-    ) -> Result<Self> {
-        Ok(Self { homes, depth, cells: cells.nearest(points, &tiling.rows, depth, workers)? })
+    /// `homes` are those of a [`Lodging`], and `cells` holds the nearest `depth` of each of its points.
+    pub fn new(homes: Vec<u16>, depth: usize, cells: Vec<u16>) -> Self {
+        Self { homes, depth, cells }
     }
 
     /// Those of these points and then the other's.
