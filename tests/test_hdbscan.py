@@ -43,6 +43,7 @@ def test_the_parameters_are_scikit_learns():
     expected = sklearn.cluster.HDBSCAN(7, 3, 0.5).get_params() | {
         "prediction_data": False,
         "copy_X": True,
+        "recall": 1.0,
     }
     assert HDBSCAN(7, 3, 0.5).get_params() == expected
 

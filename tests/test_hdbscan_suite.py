@@ -12,10 +12,8 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 OF_PRIVATE_HELPERS = {"test_labelling_distinct", "test_labelling_thresholding"}
-# It expects a warning about the default of `copy`, which has no effect here.
-LEFT_OUT = OF_PRIVATE_HELPERS | {"test_hdbscan_default_copy_warning"}
 # They expect errors for graphs that are clustered here.
-LEFT_OUT |= {
+LEFT_OUT = OF_PRIVATE_HELPERS | {
     f"test_hdbscan_sparse_distances_{kind}" for kind in ("too_few_nonzero", "disconnected_graph")
 }
 

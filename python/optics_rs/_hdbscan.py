@@ -50,6 +50,7 @@ _RULES = {
     "metric": _metrics.RULE | _parameters.one_of(_TREE_NAMES),
     "alpha": _parameters.real(0, math.inf, "()"),
     "store_centers": _parameters.one_of({"both", "centroid", "medoid"}) | _parameters.NONE,
+    # "warn" was the default in scikit-learn 1.9, so stored models have it.
     "copy": _parameters.BOOLEAN | _parameters.one_of({"warn"}),
     "prediction_data": _parameters.BOOLEAN,
 }
@@ -95,7 +96,7 @@ class HDBSCAN(Queries):
         Whether the root of the tree, which holds all rows, may be the one cluster.
     store_centers : {"centroid", "medoid", "both"}, default=None
         Which centres to compute. A medoid takes time quadratic in its cluster's size.
-    copy : bool, default="warn"
+    copy : bool, default=True
         Has no effect: the input is never changed.
     prediction_data : bool, default=False
         Whether to keep the fitted rows, which `predict` and the other methods that need distances
@@ -167,7 +168,7 @@ class HDBSCAN(Queries):
         cluster_selection_method: _parameters.SelectionMethod = "eom",
         allow_single_cluster: bool = False,
         store_centers: Literal["centroid", "medoid", "both"] | None = None,
-        copy: bool | Literal["warn"] = "warn",
+        copy: bool | Literal["warn"] = True,
         prediction_data: bool = False,
         copy_X: bool = True,
         recall: float = 1.0,
