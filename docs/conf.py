@@ -8,6 +8,8 @@ release = __version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 html_theme = "furo"
 html_show_copyright = False
+smartquotes = False
+templates_path = exclude_patterns = ["templates"]
 
 # Links to headings work as they do in a repository's viewer.
 myst_heading_anchors = 4
