@@ -1,7 +1,7 @@
 """How well each extraction recovers the labels of the ``classic_*`` data sets.
 
 Run ``OPTICS_RS_DATA=folder python benches/extractions.py``; the sets are read from ``folder/data``.
-It prints the tables of docs/guide.md. Scores are adjusted Rand indices, with noise as one group.
+docs/clustering.md has their means. Scores are adjusted Rand indices, with noise as one group.
 """
 
 import os

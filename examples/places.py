@@ -1,35 +1,69 @@
-"""Find places in GPS fixes: latitude and longitude in, kilometres out."""
+"""Find the regions in which places crowd: latitude and longitude in, kilometres out.
+
+Usage: python examples/places.py [PLACES.npy] [--figure FIGURE]
+
+The file holds a latitude and a longitude in each row, in degrees. Without one, they are generated.
+"""
+
+import argparse
+from pathlib import Path
 
 import numpy as np
 
 from optics_rs import OPTICS
 
-# Six places of different extent around one city, and fixes taken on the way between them.
-rng = np.random.default_rng(0)
-centres = [
-    (48.14, 11.58),
-    (48.15, 11.55),
-    (48.18, 11.61),
-    (48.10, 11.50),
-    (48.22, 11.47),
-    (48.35, 11.78),
-]
-spreads = [0.0005, 0.001, 0.001, 0.002, 0.003, 0.004]
-fixes = [
-    rng.normal(centre, spread, (400, 2)) for centre, spread in zip(centres, spreads, strict=True)
-]
-degrees = np.vstack([*fixes, rng.uniform((48.05, 11.4), (48.4, 11.85), (150, 2))])
+RADII = [10, 50]
 
-# Haversine takes latitude, then longitude, and measures in the unit of the radius.
-earth = {"radius": 6371, "degrees": True}
-model = OPTICS(min_samples=10, metric="haversine", metric_params=earth).fit(degrees)
 
-places = model.extract_hdbscan(min_cluster_size=50)
-print(f"{places.n_clusters} places")
-for place in places.clusters:
-    latitude, longitude = np.median(degrees[place.members], axis=0)
-    gap = place.parent.split_level
-    print(f"  {latitude:.2f}, {longitude:.2f}: {place.size} fixes, set apart at {gap:.1f} km")
+def generate():
+    """Two dense regions side by side, two sparse ones, and scattered places between them."""
+    rng = np.random.default_rng(0)
+    centres = [(48.1, 11.6), (48.4, 10.9), (52.5, 13.4), (45.0, 3.0)]
+    spreads = [0.05, 0.05, 0.4, 0.6]
+    regions = rng.normal(centres, np.c_[spreads], (200, 4, 2)).reshape(-1, 2)
+    return np.vstack([regions, rng.uniform((43, 0), (55, 16), (100, 2))])
 
-for km in [0.3, 3]:
-    print(f"{model.extract_dbscan(km).n_clusters} clusters at {km} km")
+
+def draw(model, degrees, regions, path):
+    import matplotlib.pyplot as plt
+
+    from optics_rs import plot
+
+    clusterings = {f"extract_dbscan({km})": model.extract_dbscan(km) for km in RADII}
+    clusterings["extract_hdbscan(30)"] = regions
+    layout = [list(clusterings), ["plot"] * 3]
+    figure, axes = plt.subplot_mosaic(layout, figsize=(10, 6.4), layout="constrained")
+    for name, clustering in clusterings.items():
+        plot.scatter(model, degrees, clustering, ax=axes[name])
+        axes[name].set(title=name, xlabel="", ylabel="", xticks=[], yticks=[])
+    plot.reachability(model, regions, ax=axes["plot"]).set_ylabel("reachability in km")
+    for km in RADII:
+        axes["plot"].axhline(km, color="black", linestyle="--", linewidth=0.8)
+    figure.savefig(path, dpi=100)
+    plt.close(figure)
+
+
+def main(degrees, figure=None):
+    # Haversine takes latitude, then longitude, and measures in the unit of the radius.
+    earth = {"radius": 6371, "degrees": True}
+    model = OPTICS(min_samples=10, metric="haversine", metric_params=earth).fit(degrees)
+    for km in RADII:
+        labels = model.extract_dbscan(km).labels
+        print(f"{labels.max() + 1} clusters at {km} km, and {np.mean(labels == -1):.0%} noise")
+
+    regions = model.extract_hdbscan(min_cluster_size=30)
+    print(f"{regions.n_clusters} regions, each at its own density:")
+    for region in regions.clusters:
+        latitude, longitude = np.median(degrees[region.members], axis=0)
+        where = f"{latitude:.1f}, {longitude:.1f}"
+        print(f"  {where}: {region.size} places that hold together at {region.level:.0f} km")
+    if figure:
+        draw(model, degrees, regions, figure)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("places", nargs="?", type=Path)
+    parser.add_argument("--figure", type=Path)
+    given = parser.parse_args()
+    main(np.load(given.places) if given.places else generate(), given.figure)

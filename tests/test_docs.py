@@ -4,8 +4,10 @@ import doctest
 import importlib
 import pkgutil
 import re
+import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import optics_rs
@@ -38,6 +40,17 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def write_files_of_the_guide():
+    """In place of the reader's data, the guide gets that which its scripts generate."""
+    vectors, places, trees = (
+        runpy.run_path(str(ROOT / f"examples/{name}.py"))["generate"]()
+        for name in ("vectors", "places", "trees")
+    )
+    for name, rows in {"embeddings": vectors[0], "places": places, "scan": trees}.items():
+        np.save(name, rows)
+    Path("texts.txt").write_text("\n".join(vectors[1]), encoding="utf-8")
+
+
 def run_session(test):
     report, runner = [], doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
     assert not runner.run(test, out=report.append, clear_globs=False).failed, "".join(report)
@@ -54,6 +67,8 @@ def test_docstring(name):
 def test_page(page):
     """A page's blocks share their variables. Output after ``>>>`` is checked."""
     text, variables = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    if page.name == "guide.md":
+        write_files_of_the_guide()
     for block in BLOCK.finditer(text):
         code, line = block[1], text.count("\n", 0, block.start(1))
         if code.startswith(">>>"):
