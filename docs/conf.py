@@ -8,7 +8,7 @@ release = __version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
 html_theme = "furo"
 html_show_copyright = False
-smartquotes = False
+smartquotes_action = "D"  # Dashes only: the quotes in docstrings are code.
 templates_path = exclude_patterns = ["templates"]
 
 # Links to headings work as they do in a repository's viewer.

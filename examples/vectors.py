@@ -36,7 +36,8 @@ def draw(model, texts, path, count=10):
     ax.set_title(f"The first {len(first)} of {model.clustering_.n_clusters} topics")
     key.set(ylim=(len(first), -1), frame_on=False, xticks=[], yticks=[])
     for line, topic in enumerate(first):
-        ax.text(np.mean(topic.span), 0.8 * ax.get_ylim()[1], topic.label, ha="center")
+        height = (0.95 if line % 2 else 0.88) * ax.get_ylim()[1]
+        ax.text(np.mean(topic.span), height, topic.label, ha="center")
         key.text(0.02, line, topic.label, ha="right", weight="bold")
         key.text(0.12, line, f"{topic.size} texts", ha="right")
         text = textwrap.shorten(texts[exemplars[topic.label]], 90)

@@ -59,12 +59,12 @@ class Clustering:
         The cluster of each row; -1 for noise.
     levels : array-like of shape (n_nodes,)
         The distance at which the rows of each node hold together.
-    owners : array-like of shape (n_samples,), default=``labels``
+    owners : array-like of shape (n_samples,), default=labels
         The innermost node of each row, or -1. A node's members are the rows that it or any of its
         descendants owns.
     edges : array-like of shape (n_edges, 2), default=no edges
         Pairs of a child and its parent. A node may have several parents.
-    node_labels : array-like of shape (n_nodes,), default=``range(n_nodes)``
+    node_labels : array-like of shape (n_nodes,), default=range(n_nodes)
         The label that stands for each node, or -1.
     spans : array-like of shape (n_nodes, 2), default=None
         The first and last position of each node on the reachability plot.
