@@ -11,12 +11,23 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from family import assert_same
 from numpy.testing import assert_array_equal
 from samples import embeddings, hard_embeddings
 from sklearn.base import clone
 from twin import assert_same_fit
 
-from optics_rs import HDBSCAN, OPTICS, AutoOPTICS, DeLiClu, _shards, _spread, run_on, sweep
+from optics_rs import (
+    HDBSCAN,
+    OPTICS,
+    AutoOPTICS,
+    DeLiClu,
+    _shards,
+    _spread,
+    run_on,
+    sweep,
+    validity_score,
+)
 
 HARD = hard_embeddings(2500, 40)
 X = HARD["plain"]
@@ -111,6 +122,22 @@ def test_a_dask_array_gives_the_local_model(model, client, never_gathered):
     assert_array_equal(spread.outlier_scores("lof"), local.outlier_scores("lof"))
     for name in ("centroids_", "medoids_"):
         assert_array_equal(getattr(spread, name, None), getattr(local, name, None))
+
+
+def test_a_dask_array_serves_any_clustering(client, never_gathered):
+    def answers(model):
+        model = model.with_clustering(model.extract_hdbscan(20).keep([3, 0, 1]))
+        return [
+            *(model.assign_noise(), model.membership().toarray(), model.exemplars(2)),
+            *(model.predict(new, noise=False), model.outlier_scores("lof", new), model.score(new)),
+        ]
+
+    new, there = X[::9] * 1.02, da.from_array(X, (333, 7))
+    spread, local = both(AutoOPTICS(metric="cosine"), client, X, there)
+    assert_same(answers(spread), answers(local))
+    with run_on(client):
+        score = validity_score(there, local.labels_)
+    assert score == pytest.approx(validity_score(X, local.labels_))
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,8 @@ class Searches(Extractions):
     def _compare(self, X: Matrix, order: FittedOrdering) -> Iterator[tuple[Reference, Source]]:
         """Yield the fitted rows and the checked rows ``X``, as Rust takes them."""
         _parameters.check(type(self).__name__, {"n_jobs": self.n_jobs})
-        rows = new_source(X, self._rows_, self._metric_, self._features())
+        own = self._features() if X is self._rows_ else None
+        rows = own or new_source(X, self._rows_, self._metric_, self._features())
         features = self._features() if is_features(rows) else None
         density = Density(
             order.min_samples, order.max_eps, self._sound(order.sample_weight), order.recall

@@ -3,10 +3,10 @@
 use crate::input::OwnedSparse;
 use crate::points::Points;
 use crate::runtime::memory;
-use crate::{Data, Dense, DistanceFunction, Result, RowStore, Sparse};
+use crate::{Data, Dense, DistanceFunction, Queue, Result, RowStore, Shards, Sparse};
 
 /// Hands `work` the given `rows` of `data`, of which there must be some. Of distances, it gets only
-/// those to the `targets`, which are in ascending order. Only sparse data is copied.
+/// those to the `targets`. Both are in ascending order. Only sparse data is copied.
 pub(super) fn with_rows<T>(
     data: Data,
     rows: &[u32],
@@ -15,6 +15,7 @@ pub(super) fn with_rows<T>(
 ) -> Result<T> {
     match (data, data.points().zip(data.metric())) {
         (_, Some(_)) if rows.len() == data.rows() => work(data),
+        (Data::Spread(shards, metric), _) => work(Data::Spread(&Spread { shards, rows }, metric)),
         (_, Some((points, metric))) => work(Data::Stored(&Features { points, rows }, &metric)),
         (Data::Sparse(matrix, metric), _) => {
             let copy = OwnedSparse::of_entries(matrix, rows, matrix.columns(), Some)?;
@@ -23,6 +24,26 @@ pub(super) fn with_rows<T>(
         (Data::Graph(graph), _) => work(Data::Graph(subgraph(graph, rows, targets)?.view())),
         _ => work(Data::Function(&Distances { data, rows, targets })),
     }
+}
+
+/// [`with_rows`] for rows that are to be searched for, whose results are joined. Those on other
+/// machines are fetched a batch at a time.
+pub(super) fn map_queries<T>(
+    data: Data,
+    rows: &[u32],
+    targets: &[u32],
+    work: impl Fn(&[u32], Data) -> Result<Vec<T>>,
+) -> Result<Vec<T>> {
+    let Data::Spread(shards, metric) = data else {
+        return with_rows(data, rows, targets, |data| work(rows, data));
+    };
+    let (points, mut buffer, mut all) = (Points::remote(shards), Vec::new(), Vec::new());
+    memory::grow(&mut all, rows.len())?;
+    for rows in rows.chunks(points.rows_per_read()) {
+        let batch = Dense::new(points.read(rows, &mut buffer)?, points.columns())?;
+        all.extend(work(rows, Data::Dense(batch, metric))?);
+    }
+    Ok(all)
 }
 
 fn subgraph(graph: Sparse, rows: &[u32], targets: &[u32]) -> Result<OwnedSparse> {
@@ -52,6 +73,57 @@ impl RowStore for Features<'_> {
             self.points.store().read(&numbers[..rows.len()], values)?;
         }
         Ok(())
+    }
+}
+
+/// Some of the rows on other machines, where they stay.
+struct Spread<'a> {
+    shards: &'a dyn Shards,
+    rows: &'a [u32],
+}
+
+impl Spread<'_> {
+    fn among_all(&self, rows: &[u32]) -> Vec<u32> {
+        rows.iter().map(|&row| self.rows[row as usize]).collect()
+    }
+}
+
+impl RowStore for Spread<'_> {
+    fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn columns(&self) -> usize {
+        self.shards.columns()
+    }
+
+    fn read(&self, rows: &[u32], values: &mut [f64]) -> Result<()> {
+        self.shards.read(&self.among_all(rows), values)
+    }
+}
+
+impl Shards for Spread<'_> {
+    fn blocks(&self) -> Vec<usize> {
+        let (mut end, mut left) = (0, self.rows);
+        let kept = |length: usize| {
+            end += length;
+            let count = left.partition_point(|&row| (row as usize) < end);
+            left = &left[count..];
+            count
+        };
+        self.shards.blocks().into_iter().map(kept).filter(|&count| count > 0).collect()
+    }
+
+    fn slots(&self) -> usize {
+        self.shards.slots()
+    }
+
+    fn open(&self, rows: &[u32], setup: [Vec<u8>; 2]) -> Result<usize> {
+        self.shards.open(&self.among_all(rows), setup)
+    }
+
+    fn queue(&self) -> Result<Box<dyn Queue + '_>> {
+        self.shards.queue()
     }
 }
 

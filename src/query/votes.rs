@@ -17,7 +17,7 @@
 //! would have to wade through all the noise on its way.
 
 use super::fitted::{Fitted, Near};
-use super::selection::with_rows;
+use super::selection::{map_queries, with_rows};
 use crate::error::ensure;
 use crate::index::{Masses, Run};
 use crate::runtime::memory;
@@ -203,9 +203,10 @@ impl Voters {
         let Some(index) = self.index.as_ref().filter(|_| !rows.is_empty()) else {
             return Ok(Vec::new());
         };
-        with_rows(queries, rows, &self.rows, |queries| {
+        map_queries(queries, rows, &self.rows, |rows, queries| {
+            let value = |at: usize, list: &[Near]| value(rows[at] as usize, list);
             let search = |voters: Option<Data>| {
-                index.map_neighbourhoods(voters, queries, VOTERS, runtime, &value)
+                index.map_neighbourhoods(voters, queries, VOTERS, runtime, value)
             };
             // An index of sparse features holds them itself.
             match features.filter(|data| data.points().is_some()) {
