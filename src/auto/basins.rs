@@ -28,10 +28,8 @@ const LARGEST_DIMENSION: f64 = 2.5;
 const CHANCE: f64 = 5.3;
 
 /// Contrasts below this are so common by chance that a region gains nothing by lasting through them.
-const FAINT: f64 = 0.5;
-
-/// Regions with this contrast are never one cluster, however far both are from the rest.
-const CLEAR: f64 = 2.0;
+/// From 0.3 to 0.45 the scores are alike. At 0.5, Gaussians that touch are merged into chains.
+const FAINT: f64 = 0.4;
 
 /// No contrast counts for more than this, which regions that no link joins have.
 const APART: f64 = 5.0;
@@ -103,7 +101,7 @@ impl Basins {
         // The worth of a region that lasts until `end`, or of the best clusters inside it.
         let mut worth = |Formed(start, merge, of_parts), region: &Region, end: f64| {
             let own = region.points * (end / start).ln();
-            match merge.filter(|_| of_parts > own || start > CLEAR) {
+            match merge.filter(|_| of_parts > own) {
                 Some(merge) => {
                     is_split[merge] = true;
                     of_parts
