@@ -89,6 +89,30 @@ def test_every_form_of_search_agrees(metric, form):
     assert_agrees(scipy.sparse.vstack([model.membership(), model.membership(form(new))]), placed)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("columns", "params"),
+    [
+        (2, {}),
+        (2, {"min_samples": 40, "xi": 0.01, "min_cluster_size": 5}),
+        (3, {"max_eps": 1}),
+        (30, {"metric": "cosine", "min_samples": 3}),
+        (30, {"metric": "jaccard", "min_samples": 3}),
+    ],
+    ids=str,
+)
+def test_amid_much_noise_a_vote_does_not_overrule_a_prediction(kind, columns, params):
+    """Such a model votes first, and `membership` always predicts first."""
+    rows = generate(kind, 900, columns)
+    rows = rows > np.median(rows, axis=0) if params.get("metric") == "jaccard" else rows
+    model = OPTICS(**params).fit(rows[:500])
+    model = model.with_clustering(model.clustering_.keep(model.summary()["size"].cumsum() < 300))
+    placed, joined = model.predict(rows, noise=False), model.predict(rows)
+    assert_array_equal(placed[joined >= 0], joined[joined >= 0])
+    if model.clustering_.n_clusters:
+        assert_agrees(model.membership(rows), placed)
+
+
 def test_bits_functions_and_matrices_agree():
     X, new = np.split(word_counts(200, 20, 0.2) > 0, [120])
     expected = cut(X, metric="hamming")

@@ -60,8 +60,11 @@ class Queries(OutlierScores, Summaries):
         order = self._ordering()
         _parameters.check("predict", {"noise": noise}, noise=_parameters.BOOLEAN)
         X, flaws = self._new_rows(X)
-        labels = self._joined(X, order)
-        return among_all(labels if noise else self._likeliest(X, labels, order), flaws)
+        if noise or not X.shape[0]:
+            return among_all(self._joined(X, order), flaws)
+        with self._compare(X, order) as (fitted, rows):
+            labels = self._voters(rows).predict(fitted, self._clusters(order), rows)
+        return among_all(self._through_the_tree(X, labels, order), flaws)
 
     @needs_rows
     def assign_noise(self, X: Any = None) -> Integers:
@@ -89,8 +92,10 @@ class Queries(OutlierScores, Summaries):
         (array([ 0,  0,  0, -1,  1,  1,  1]), array([0, 0, 0, 1, 1, 1, 1]))
         """
         order = self._ordering()
-        labels = self._clusters(order).labels
-        return among_all(self._likeliest(self._own_rows(X, order), labels, order), self._flaws_)
+        X, clusters = self._own_rows(X, order), self._clusters(order)
+        with self._compare(X, order) as (fitted, rows):
+            labels = self._voters(rows).assign(fitted, clusters, rows, clusters.labels)
+        return among_all(self._through_the_tree(X, labels, order), self._flaws_)
 
     @needs_rows
     def membership(self, X: Any = None) -> scipy.sparse.csr_array[np.float64]:
@@ -194,15 +199,10 @@ class Queries(OutlierScores, Summaries):
         with self._compare(X, order) as (fitted, rows):
             return _native.predict(fitted, rows, self._clusters(order))
 
-    def _likeliest(self, X: Matrix, labels: Integers, order: FittedOrdering) -> Integers:
-        """The ``labels`` of the sound rows ``X``, with the noise in its likeliest cluster."""
-        if not len(labels):
-            return labels
-        with self._compare(X, order) as (fitted, rows):
-            labels = self._voters(rows).assign(fitted, self._clusters(order), rows, labels)
+    def _through_the_tree(self, X: Matrix, labels: Integers, order: FittedOrdering) -> Integers:
+        """Place the rows that a graph links to nothing but noise, from which the tree leads on."""
         left = np.flatnonzero(labels == -1)
         if self._rows_ is None and len(left):
-            # A graph may link a row to nothing but noise, which has a way on through the tree.
             with self._compare(X[left], order) as (fitted, rows):
                 sources = _native.nearest_rows(fitted, rows)[0]
             nearest = np.append(self._nearest_clustered(order)[0], -1)[sources]

@@ -98,7 +98,7 @@ impl Reference<'_> {
 pub(super) struct Clusters<'py> {
     pub labels: PyReadonlyArray1<'py, isize>,
     pub levels: PyReadonlyArray1<'py, f64>,
-    first_copies: PyReadonlyArray1<'py, u32>,
+    pub first_copies: PyReadonlyArray1<'py, u32>,
 }
 
 #[pymethods]

@@ -59,6 +59,22 @@ impl Voters {
         Ok(found.into_pyarray(labels.py()))
     }
 
+    fn predict<'py>(
+        &self,
+        reference: Reference,
+        clusters: Clusters<'py>,
+        rows: Source,
+    ) -> PyResult<Bound<'py, PyArray1<isize>>> {
+        let (labels, levels) = (clusters.labels.as_slice()?, clusters.levels.as_slice()?);
+        let copies = clusters.first_copies.as_slice()?;
+        let weights = reference.density.optics()?.sample_weight;
+        let found = reference.run(&rows, |fitted, features, queries, runtime| {
+            let make = || query::Voters::new(features, labels, levels, weights, runtime);
+            get_or_try(&self.0, make)?.predict(fitted, features, queries, (labels, copies), runtime)
+        })?;
+        Ok(found.into_pyarray(clusters.labels.py()))
+    }
+
     /// `labels` are those of the rows.
     fn membership<'py>(
         &self,

@@ -25,8 +25,8 @@ pub(super) struct Near {
 pub(crate) struct Fitted {
     pub space: Arc<Space>,
     pub(super) offerers: Offerers,
-    core_distances: Vec<f64>,
-    max_eps: f64,
+    pub(super) core_distances: Vec<f64>,
+    pub(super) max_eps: f64,
 }
 
 impl Fitted {

@@ -98,8 +98,9 @@ impl<'a> Model<'a> {
 
     /// [`Self::predict`], with the noise in its likeliest cluster.
     pub fn predict_likeliest<'d>(&self, rows: impl Into<Data<'d>>) -> Result<Vec<isize>> {
-        let (rows, runtime) = (rows.into(), self.fit.optics.runtime);
-        self.voters()?.assign(self.features(), rows, &self.predict(rows)?, runtime)
+        let Fit { index, optics, order, .. } = &*self.fit;
+        let fitted = (self.labels, &order.first_copies[..]);
+        self.voters()?.predict(index, self.features(), rows.into(), fitted, optics.runtime)
     }
 
     /// The labels of the fitted rows, with the noise in its likeliest cluster: the winner of a vote

@@ -20,6 +20,7 @@ use super::fitted::{Fitted, Near};
 use super::selection::{map_queries, with_rows};
 use crate::error::ensure;
 use crate::index::{Masses, Run};
+use crate::input::check_row_count;
 use crate::runtime::memory;
 use crate::{Data, NOISE, Optics, Result, Runtime};
 
@@ -43,6 +44,10 @@ const MOST_REMOTE: f64 = 1e30;
 
 /// A row's own cluster gets at least this multiple of any other's share.
 const LEAD: f64 = 1.0 + 1e-6;
+
+/// From this share of noise, new rows vote first. A search of the few clustered rows for all new ones
+/// then costs less than that of all fitted rows which it saves (`benches/queries.py`, `speed`).
+const MUCH_NOISE: f64 = 1.0 / 3.0;
 
 /// How firmly each row belongs to each cluster, as a sparse matrix of rows by clusters.
 ///
@@ -168,6 +173,77 @@ impl Voters {
             labels[row as usize] = label.map_or(NOISE, |label| label as isize);
         }
         Ok(labels)
+    }
+
+    /// [`Self::assign`] of the labels that `fitted` predicts for the `queries`. `labels` and
+    /// `first_copies` are those of the fitted rows.
+    pub fn predict(
+        &self,
+        fitted: &Fitted,
+        features: Option<Data>,
+        queries: Data,
+        (labels, first_copies): (&[isize], &[u32]),
+        runtime: Runtime,
+    ) -> Result<Vec<isize>> {
+        let joined = |queries: Data| {
+            fitted.predict(features, queries, runtime)?.labels(labels, &self.levels, first_copies)
+        };
+        check_labels(labels, fitted.core_distances.len(), &self.levels)?;
+        ensure!(labels.len() == self.among, "the voters are of another fit");
+        let clustered = labels.iter().filter(|&&label| label >= 0).count();
+        let votes_first = features.is_some()
+            && self.index.is_some()
+            && self.rows.len() == clustered
+            && clustered as f64 <= (1.0 - MUCH_NOISE) * labels.len() as f64;
+        if !votes_first || queries.rows() == 0 {
+            return self.assign(features, queries, &joined(queries)?, runtime);
+        }
+        check_row_count(queries.rows())?;
+        memory::expect(queries.rows(), 32)?;
+        let mut rows: Vec<u32> = (0..queries.rows() as u32).collect();
+        let highest = self.levels.iter().copied().fold(0.0, f64::max);
+        let votes = self.poll(features, queries, &rows, runtime, |_, list| {
+            let winner = self.likeliest(list);
+            (winner, self.may_join_a_rival(list, winner, fitted, highest))
+        })?;
+        let mut placed: Vec<isize> =
+            votes.iter().map(|vote| vote.0.map_or(NOISE, |label| label as isize)).collect();
+        rows.retain(|&row| votes[row as usize].1);
+        if !rows.is_empty() {
+            let found = map_queries(queries, &rows, &[], |_, queries| joined(queries))?;
+            let found = rows.iter().zip(found).filter(|&(_, label)| label != NOISE);
+            found.for_each(|(&row, label)| placed[row as usize] = label);
+        }
+        Ok(placed)
+    }
+
+    /// Whether a row with these voters could be predicted in another cluster than the `winner`.
+    ///
+    /// That takes a rival's row that equals it, or whose offer is the cheapest and within its level.
+    /// An offer is no less than its distance, so a row beyond the voters is ruled out by a voter
+    /// whose offer is less than the last one's distance, or if that exceeds the `highest` level.
+    fn may_join_a_rival(
+        &self,
+        list: &[Near],
+        winner: Option<u32>,
+        fitted: &Fitted,
+        highest: f64,
+    ) -> bool {
+        // Offers are rounded, and so may tie where their distances do not.
+        let loose = |level: f64| level * (1.0 + 1e-9) + 1e-14;
+        let last = list.iter().map(|near| near.distance).fold(0.0, f64::max);
+        let equal = fitted.space.scale.distance(fitted.offerers.zero_key);
+        let offering = list.iter().filter(|near| loose(near.distance) <= fitted.max_eps);
+        let offer =
+            |near: &Near| near.distance.max(fitted.core_distances[self.rows[near.row] as usize]);
+        let is_rival = |near: &Near| {
+            self.ballots.list(near.row).iter().any(|ballot| {
+                let level = self.levels[ballot.label as usize];
+                Some(ballot.label) != winner && near.distance <= loose(level.max(equal))
+            })
+        };
+        loose(offering.map(offer).fold(highest, f64::min).max(equal)) >= last
+            || list.iter().any(is_rival)
     }
 
     /// The membership of the `queries`, whose own `labels` these are.
