@@ -133,7 +133,7 @@ def speed():
             X = np.load(FOLDER / f"{name}.npz")["X"]
             sets[name] = (X, "cosine") if name in quality.WIDE else (X.astype(float), "euclidean")
     for name, (X, metric) in sets.items():
-        # New rows are near the fitted ones, and as many.
+        # New rows are as many as the fitted ones, and moved by a share of the spread of all values.
         new = (X + np.random.default_rng(0).normal(0, 1e-3 * X.std(), X.shape)).astype(
             np.result_type(X, np.float32)
         )
