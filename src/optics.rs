@@ -42,10 +42,6 @@ pub struct Optics<'a> {
     pub runtime: Runtime<'a>,
 }
 
-/// Lists of half this length settle so little of the spanning tree that the graph for this
-/// `min_samples`, which serves too, is a third quicker (the `min_samples` group of `make bench`).
-const SHORTEST_LISTS: usize = 4;
-
 impl Optics<'_> {
     /// The defaults, with this `min_samples`.
     pub fn new(min_samples: usize) -> Self {
@@ -116,13 +112,6 @@ impl Optics<'_> {
         workers: &Workers,
     ) -> Result<ClusterOrder> {
         let density = Density::new(min_samples, self.max_eps, &space.masses, space.scale);
-        if space.search.is_quick()
-            && min_samples.max(density.typical_size) <= SHORTEST_LISTS / 2
-            && space.masses.check(SHORTEST_LISTS).is_ok()
-            && let Some(edges) = self.shared_edges(space, SHORTEST_LISTS, workers)?
-        {
-            return self.order_along(&edges, space, min_samples, workers);
-        }
         let order = match self.graph(space, &density, Serves::ItsMinSamples, workers)? {
             Some(graph) => {
                 walk_graph(graph, space.search.index(), &density, &space.groups, workers)?

@@ -1,7 +1,5 @@
 //! A tree from stretches of the plot, by which of them contain which.
 
-use std::cmp::Reverse;
-
 use super::plot::highest;
 use super::{Clustering, Extractor, NOISE, Node, Plot};
 use crate::Result;
@@ -54,31 +52,37 @@ impl Plot<'_> {
     /// Of two spans that overlap in part, the later is left out if it has no label. Otherwise the
     /// earlier is cut short.
     pub(crate) fn nest(&self, mut given: Vec<Node>, workers: &Workers) -> Result<Clustering> {
-        memory::expect(given.len(), 2 * size_of::<Node>())?;
-        given.sort_by_cached_key(|node| (node.span[0] as u32, Reverse(node.span[1] as u32)));
-        let mut sweep = Sweep {
-            levels: &self.levels,
-            nodes: Vec::with_capacity(given.len()),
-            open: None,
-            owners: Vec::with_capacity(self.len()),
-        };
-        for (number, node) in given.into_iter().enumerate() {
-            sweep.add(node);
+        memory::expect(given.len(), 16)?;
+        if !given.is_sorted_by_key(|node| outermost_first(node.span)) {
+            given.sort_by_cached_key(|node| outermost_first(node.span));
+        }
+        let (count, owners) = (given.len(), Vec::with_capacity(self.len()));
+        let mut sweep = Sweep { levels: &self.levels, nodes: given, kept: 0, open: None, owners };
+        for number in 0..count {
+            sweep.add(sweep.nodes[number]);
             if number % 4096 == 0 {
                 workers.advance(0)?;
             }
         }
         sweep.advance_to(self.len());
+        sweep.nodes.truncate(sweep.kept);
         let by_row =
             workers.tabulate(self.len(), |row| sweep.owners[self.positions[row] as usize])?;
         Clustering::new(by_row, sweep.nodes, workers)
     }
 }
 
+/// Orders spans from left to right, each before those inside it.
+pub(super) fn outermost_first([start, end]: [usize; 2]) -> u64 {
+    (start as u64) << 32 | u64::from(!(end as u32))
+}
+
 /// A pass from left to right, which has reached the position `owners.len()`.
 struct Sweep<'a> {
     levels: &'a [f64],
+    /// The first `kept` have been added, in the place of the given ones.
     nodes: Vec<Node>,
+    kept: usize,
     /// The innermost node that is not finished.
     open: Option<usize>,
     owners: Vec<i32>,
@@ -95,8 +99,8 @@ impl Sweep<'_> {
             self.nodes[crossed].span[1] = start - 1;
             self.advance_to(start);
         }
-        self.nodes.push(Node { parent: self.open, ..node });
-        self.open = Some(self.nodes.len() - 1);
+        self.nodes[self.kept] = Node { parent: self.open, ..node };
+        (self.open, self.kept) = (Some(self.kept), self.kept + 1);
     }
 
     /// Deals with the positions before `position`, and finishes the nodes that end among them.

@@ -10,6 +10,7 @@ use std::ops::RangeInclusive;
 
 use super::checks::check_rows;
 use super::plot::highest;
+use super::spans::outermost_first;
 use super::{Clustering, Extractor, NOISE, Node, Plot};
 use crate::Result;
 use crate::error::ensure;
@@ -88,9 +89,12 @@ impl Extractor<'_> {
     pub(crate) fn xi_with_hierarchy(&self, options: Xi) -> Result<(Clustering, Vec<[usize; 2]>)> {
         self.on_plot(|plot, workers| {
             let hierarchy = plot.xi_hierarchy(self.predecessor, options)?;
-            memory::expect(hierarchy.len(), size_of::<Node>())?;
+            memory::expect(hierarchy.len(), size_of::<Node>() + 32)?;
+            // Nodes are large, so they are made in their final order.
+            let mut spans: Vec<_> = labelled(&hierarchy).collect();
+            spans.sort_by_key(|&(span, _)| outermost_first(span));
             let node = |(span, label)| Node { span, label, ..Node::default() };
-            Ok((plot.nest(labelled(&hierarchy).map(node).collect(), workers)?, hierarchy))
+            Ok((plot.nest(spans.into_iter().map(node).collect(), workers)?, hierarchy))
         })
     }
 }

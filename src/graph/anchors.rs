@@ -6,14 +6,15 @@
 //! by offers no higher than the larger of their core distances, which makes the basins the first
 //! round of the spanning tree.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::{Joins, Survey, UnionFind};
+use super::{Joins, KEYS_PER_BATCH, Survey, UnionFind, make_room};
 use crate::Result;
 use crate::index::tree::{Goal, Least, Limits};
-use crate::index::{Neighbourhoods, RUN};
+use crate::index::{Edge, Neighbourhoods, RUN, sift};
 use crate::input::NONE;
-use crate::runtime::{Workers, memory, spans};
+use crate::runtime::{Workers, memory, prefetch_all, spans};
 
 /// Marks an anchor whose offer may be tied. The number of a point never has this bit.
 const TIED: u32 = 1 << 31;
@@ -57,12 +58,14 @@ impl Anchors {
         let tree = survey.index.as_tree().filter(|_| !survey.crowded.is_empty());
         let search = tree.map(|tree| tree.least(Goal::Offer, core_keys, workers)).transpose()?;
         let tasks = spans(len, RUN).zip(covers.chunks_mut(RUN).zip(anchors.chunks_mut(RUN)));
-        let open_ties = workers.map(tasks, |(points, (covers, anchors))| {
-            let mut task = Task { survey, neighbourhoods, sets: &sets, points, covers, anchors };
-            task.read_lists()?;
-            let open_ties = search.as_ref().map(|search| task.search(search)).transpose()?;
-            workers.advance(task.points.len()).map(|()| open_ties.unwrap_or_default())
-        })?;
+        let open_ties =
+            workers.map_with(tasks, Vec::new, |scratch, (points, (covers, anchors))| {
+                let mut task =
+                    Task { survey, neighbourhoods, sets: &sets, points, covers, anchors };
+                task.read_lists(scratch)?;
+                let open_ties = search.as_ref().map(|search| task.search(search)).transpose()?;
+                workers.advance(task.points.len()).map(|()| open_ties.unwrap_or_default())
+            })?;
         memory::expect(survey.crowded.len(), size_of::<(u32, f64)>())?;
         let (labels, sizes) = sets.into_labels(|point| u32::from(core_keys[point].is_finite()));
         let basins = Basins { labels, count: sizes.len(), sizes };
@@ -94,41 +97,47 @@ impl Anchors {
 }
 
 impl Task<'_> {
-    fn read_lists(&mut self) -> Result<()> {
-        let (core_keys, scale) = (&self.neighbourhoods.core_keys, self.survey.density.scale);
-        let (mut denser, mut keys) = (Vec::new(), Vec::new());
-        for (at, point) in self.points.clone().enumerate() {
+    /// Finds the anchors of the points that have lists.
+    fn read_lists(&mut self, denser: &mut Vec<Edge>) -> Result<()> {
+        let (core_keys, scale) = (&self.neighbourhoods.core_keys[..], self.survey.density.scale);
+        prefetch_all(&core_keys[self.points.clone()]);
+        // The keys of each point's two cheapest offers. They are ordered as their bits are.
+        let (mut offers, mut len) = (vec![[f64::INFINITY.to_bits(); 2]; self.points.len()], 0);
+        for point in self.points.clone() {
             let (neighbours, core_key) = (self.neighbourhoods.of(point), core_keys[point]);
-            if denser.len() < neighbours.len() {
-                denser.resize(neighbours.len(), 0);
-                keys.resize(neighbours.len(), 0.0);
-            }
-            let mut len = 0;
-            for &neighbour in neighbours {
-                denser[len] = neighbour;
-                len += usize::from(core_keys[neighbour as usize] < core_key);
-            }
-            if len == 0 {
-                (self.covers[at], self.anchors[at]) = (scale.level(core_key), point as u32);
-                // Points of one density would otherwise each be a basin.
-                let is_level = |&&other: &&u32| core_keys[other as usize] == core_key;
-                if let Some(&other) = neighbours.iter().filter(is_level).min() {
-                    self.join(point, other);
-                }
+            make_room(denser, len + neighbours.len())?;
+            let (is_denser, room) =
+                (|&from: &u32| core_keys[from as usize] < core_key, &mut denser[..]);
+            len = sift(neighbours, len, is_denser, |at, from| {
+                (room[at].from, room[at].to) = (from, point as u32);
+            });
+            if len < KEYS_PER_BATCH && point + 1 < self.points.end {
                 continue;
             }
-            self.survey.index.keys(point as u32, &denser[..len], &mut keys[..len])?;
-            // Keys are not negative, so they are ordered as their bits are.
-            let (mut least, mut second, mut anchor) = (u64::MAX, f64::INFINITY.to_bits(), 0);
-            for (&from, key) in denser[..len].iter().zip(&keys) {
+            let batch = &mut denser[..std::mem::take(&mut len)];
+            self.survey.index.measure(batch)?;
+            for &Edge { from, to, key } in &*batch {
+                let at = to as usize - self.points.start;
                 let offer = key.to_bits().max(core_keys[from as usize].to_bits());
-                anchor = std::hint::select_unpredictable(offer < least, from, anchor);
-                (least, second) = (least.min(offer), second.min(least.max(offer)));
+                let [least, second] = offers[at];
+                self.anchors[at] = select_unpredictable(offer < least, from, self.anchors[at]);
+                offers[at] = [least.min(offer), second.min(least.max(offer))];
             }
-            let (least, second) = (f64::from_bits(least), f64::from_bits(second));
-            self.covers[at] = scale.level(least);
-            self.anchors[at] = anchor | if second <= scale.above_ties(least) { TIED } else { 0 };
-            self.join(point, anchor);
+        }
+        for (at, point) in self.points.clone().enumerate() {
+            let ([least, second], core_key) = (offers[at].map(f64::from_bits), core_keys[point]);
+            if least < f64::INFINITY {
+                self.join(point, self.anchors[at]);
+                self.covers[at] = scale.level(least);
+                self.anchors[at] |= if second <= scale.above_ties(least) { TIED } else { 0 };
+                continue;
+            }
+            (self.covers[at], self.anchors[at]) = (scale.level(core_key), point as u32);
+            // Points of one density would otherwise each be a basin.
+            let is_level = |&&other: &&u32| core_keys[other as usize] == core_key;
+            if let Some(&other) = self.neighbourhoods.of(point).iter().filter(is_level).min() {
+                self.join(point, other);
+            }
         }
         Ok(())
     }

@@ -29,6 +29,7 @@ mod parts;
 mod pruning;
 mod shared;
 mod spanning;
+mod spare;
 mod union_find;
 
 pub(crate) use joins::Sites;
@@ -38,7 +39,8 @@ pub(crate) use union_find::UnionFind;
 
 use self::anchors::Anchors;
 use self::joins::Joins;
-use self::pruning::{Kept, Pruning};
+use self::pruning::Pruning;
+use self::spare::Spare;
 use crate::Result;
 use crate::index::{Budget, Density, EDGE_COST, Edge, Index, Neighbourhoods, RUN, Run};
 use crate::runtime::{Workers, memory, prefetch, spans};
@@ -46,6 +48,10 @@ use crate::runtime::{Workers, memory, prefetch, spans};
 /// The edges a point that the searches for crowded points may add. They find more only on a plateau,
 /// where many points share one core distance, and there a walk that stores no edges is quicker.
 const MOST_FOUND: usize = 128;
+
+/// Keys are asked for in batches of about this many, which stay in the first-level cache. Loops over a
+/// batch then do not end at each point, where the processor would guess wrong.
+const KEYS_PER_BATCH: usize = 512;
 
 /// Words before a point's edges: two for its core distance, and its number of neighbours.
 const HEADER: usize = 3;
@@ -70,6 +76,11 @@ pub(crate) struct Edges<'a> {
 }
 
 impl Edges<'_> {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.neighbours.len() + self.long.len()
+    }
+
     /// The others, each with its target and its own length, which is its offer.
     #[inline(always)]
     pub fn long(&self) -> impl ExactSizeIterator<Item = (u32, f64)> {
@@ -116,9 +127,16 @@ impl Graph {
         workers: &Workers,
     ) -> Result<Option<Self>> {
         let len = index.rows().len();
+        let mut spare = None;
         let (neighbourhoods, crowded) = match index.as_tree() {
             Some(tree) if serves == Serves::ItsMinSamples && budget.allows(1) => {
-                tree.short_neighbourhoods(density, &budget.renewed(), workers)?
+                match Spare::find(tree, density, &budget.renewed(), workers)? {
+                    Some((neighbourhoods, found)) => {
+                        spare = Some(found);
+                        (neighbourhoods, Vec::new())
+                    }
+                    None => tree.short_neighbourhoods(density, &budget.renewed(), workers)?,
+                }
             }
             _ if !budget.may_hold_lists(density) => return Ok(None),
             _ => match index.neighbourhoods(density, budget, workers)? {
@@ -128,7 +146,7 @@ impl Graph {
         };
         let survey = Survey { index, density, budget, serves, crowded: &crowded, workers };
         let (anchors, basins) = Anchors::of(&survey, &neighbourhoods)?;
-        let Some(tree) = spanning::span(&survey, &neighbourhoods, &basins)? else {
+        let Some(tree) = spanning::span(&survey, &neighbourhoods, spare, &basins)? else {
             return Ok(None);
         };
 
@@ -163,27 +181,33 @@ impl Graph {
         let parts = parts.transpose()?.flatten();
         drop((sites, joins));
 
-        let both_ways = tree.edges.into_iter().map(|edges| {
+        let both_ways = workers.map(tree.edges, |edges| {
+            memory::expect(edges.len(), 2 * size_of::<Edge>())?;
             let both = |&Edge { from, to, key }: &Edge| {
                 let key = density.scale.level(key);
                 [Edge { from, to, key }, Edge { from: to, to: from, key }]
             };
-            edges.iter().flat_map(both).collect()
-        });
-        let strays: Vec<_> = kept.iter_mut().map(|kept| std::mem::take(&mut kept.strays)).collect();
-        for edges in strays.into_iter().chain(both_ways) {
-            workers.advance(0)?;
-            memory::expect(edges.len(), 4 * size_of::<Edge>())?;
-            for edge in edges {
-                let arrivals = &mut kept[edge.from as usize / RUN].strays;
+            Ok(edges.iter().flat_map(both).collect())
+        })?;
+        let strays = kept.iter_mut().map(|kept| std::mem::take(&mut kept.strays));
+        let (mut strays, run_of): (Vec<_>, _) =
+            (strays.chain(both_ways).collect(), |edge: &Edge| edge.from as usize / RUN);
+        workers.map(&mut strays, |edges| {
+            edges.sort_unstable_by_key(run_of);
+            Ok(())
+        })?;
+        let mut arrivals = vec![Vec::new(); kept.len()];
+        for edges in &strays {
+            for edges in edges.chunk_by(|a, b| run_of(a) == run_of(b)) {
+                let arrivals = &mut arrivals[run_of(&edges[0])];
                 memory::grow(arrivals, 1)?;
-                arrivals.push(edge);
+                arrivals.push(edges);
             }
         }
-        let runs = workers.map(kept.into_iter().zip(cores.chunks(RUN)), |(kept, cores)| {
-            let Kept { neighbours, long, strays } = kept;
+        let tasks = kept.into_iter().zip(arrivals).zip(cores.chunks(RUN));
+        let runs = workers.map(tasks, |((kept, arrivals), cores)| {
             workers.advance(cores.len())?;
-            packed(&neighbours, cores, &[long, strays])
+            packed(&kept.neighbours, cores, &[&arrivals[..], &[&kept.long[..]]].concat())
         })?;
         Ok(Some(Self { runs, open_ties, parts }))
     }
@@ -206,10 +230,10 @@ impl Graph {
 }
 
 /// One run of points in the layout of the graph. The keys of the `long` edges are their levels.
-fn packed(lists: &Run<u32>, core_distances: &[f64], long: &[Vec<Edge>]) -> Result<Run<u32>> {
+fn packed(lists: &Run<u32>, core_distances: &[f64], long: &[&[Edge]]) -> Result<Run<u32>> {
     let words = bytemuck::cast::<f64, [u32; 2]>;
     let mut ends = [0; RUN];
-    long.iter().flatten().for_each(|edge| ends[edge.from as usize % RUN] += 3);
+    long.iter().copied().flatten().for_each(|edge| ends[edge.from as usize % RUN] += 3);
     let mut run = Run::new(core_distances.len());
     let size = HEADER * core_distances.len() + lists.items.len() + ends.iter().sum::<usize>();
     memory::expect(size, size_of::<u32>())?;
@@ -221,12 +245,22 @@ fn packed(lists: &Run<u32>, core_distances: &[f64], long: &[Vec<Edge>]) -> Resul
         *end += start + HEADER + list.len();
         run.offsets.push(*end);
     }
-    for edge in long.iter().flatten() {
+    for edge in long.iter().copied().flatten() {
         let (end, [a, b]) = (&mut ends[edge.from as usize % RUN], words(edge.key));
         *end -= 3;
         run.items[*end..][..3].copy_from_slice(&[edge.to, a, b]);
     }
     Ok(run)
+}
+
+/// Lengthens scratch space for edges to at least `len`.
+#[inline(always)]
+fn make_room(edges: &mut Vec<Edge>, len: usize) -> Result<()> {
+    if edges.len() < len {
+        memory::expect(2 * len, 2 * size_of::<Edge>())?;
+        edges.resize(2 * len.max(KEYS_PER_BATCH), Edge { from: 0, to: 0, key: 0.0 });
+    }
+    Ok(())
 }
 
 impl Survey<'_> {

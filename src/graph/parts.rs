@@ -9,7 +9,7 @@ use crate::Result;
 use crate::runtime::Workers;
 
 /// Parts are uneven, and each waits for its parent to enter it, so a thread needs several.
-const PARTS_PER_THREAD: usize = 6;
+const PARTS_PER_THREAD: usize = 8;
 const MOST_PARTS: usize = 96;
 
 /// A part is cut once it has this many points of a sample.

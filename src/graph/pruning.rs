@@ -14,16 +14,17 @@
 //!
 //! On rows in no particular order, a few edges a point are left, whatever `min_samples` is.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::anchors::Anchors;
 use super::joins::{Joins, Sites};
-use super::{Serves, Survey};
+use super::{KEYS_PER_BATCH, Serves, Survey, make_room};
 use crate::Result;
 use crate::index::tree::{Facts, Goal, Least, Limits, Unbeaten, Wanted};
-use crate::index::{Budget, EDGE_COST, Edge, Run};
+use crate::index::{Budget, EDGE_COST, Edge, Run, sift};
 use crate::input::NONE;
-use crate::runtime::memory;
+use crate::runtime::{memory, prefetch_all};
 
 /// Up to this many edges are pruned only once, and within one basin, as looking up what else is joined
 /// to it would cost more than the edges do.
@@ -49,9 +50,11 @@ pub(super) struct Scratch {
     /// The edges from the points so far, and those into them.
     targets: Vec<u32>,
     long: Vec<Edge>,
-    /// The neighbours that may need an edge into the current point, and their keys.
-    sources: Vec<u32>,
-    keys: Vec<f64>,
+    /// The first `pending` are long edges that may be needed, and have no key yet. Each has a level
+    /// above which the anchor beats it.
+    candidates: Vec<Edge>,
+    ceilings: Vec<f64>,
+    pending: usize,
     /// The neighbours that the tree has found for a batch of crowded points.
     found: Vec<Vec<u32>>,
 }
@@ -98,9 +101,14 @@ impl<'a> Pruning<'a> {
         let size = |scratch: &Scratch| scratch.targets.len() + EDGE_COST * scratch.long.len();
         scratch.targets.clear();
         scratch.long.clear();
+        scratch.pending = 0;
+        let Facts { cores, covers, sites, rows } = self.facts;
+        [cores, covers].into_iter().for_each(|facts| prefetch_all(&facts[points.clone()]));
+        [sites, rows].into_iter().for_each(|facts| prefetch_all(&facts[points.clone()]));
         for (at, point) in points.clone().enumerate() {
             let mut list = lists.list(at);
-            if crowded.get(next) == Some(&(point as u32)) {
+            let is_crowded = crowded.get(next) == Some(&(point as u32));
+            if is_crowded {
                 if next % BATCH == 0 {
                     if !budget.allows(size(scratch)) {
                         break;
@@ -110,9 +118,23 @@ impl<'a> Pruning<'a> {
                 (list, next) = (&found[next % BATCH], next + 1);
             }
             self.keep_edges_from(point, list, &mut scratch.targets)?;
-            self.keep_edges_into(point, list, scratch)?;
+            self.propose_edges_into(point, list, is_crowded, scratch)?;
             neighbours.offsets.push(scratch.targets.len());
+            if scratch.pending >= KEYS_PER_BATCH {
+                self.keep_long_edges(scratch)?;
+            }
         }
+        self.keep_long_edges(scratch)?;
+        // The level of an anchor's offer is known, so its edge needs no key.
+        memory::grow(&mut scratch.long, points.len())?;
+        let mut end = scratch.long.len();
+        scratch.long.resize(end + points.len(), Edge { from: 0, to: 0, key: 0.0 });
+        for (at, point) in points.clone().enumerate() {
+            let (from, key) = (self.anchors.anchor(point), covers[point]);
+            scratch.long[end] = Edge { from, to: point as u32, key };
+            end += usize::from((key > cores[from as usize]) & !lists.list(at).is_empty());
+        }
+        scratch.long.truncate(end);
         scratch.found = found;
         budget.spend(size(scratch));
         memory::expect(size(scratch), size_of::<u32>())?;
@@ -169,90 +191,123 @@ impl<'a> Pruning<'a> {
     #[inline(always)]
     fn keep_edges_from(&self, point: usize, list: &[u32], targets: &mut Vec<u32>) -> Result<()> {
         let Facts { cores, covers, sites, rows } = self.facts;
-        let (core, mut start) = (cores[point], targets.len());
+        let core = cores[point];
         let is_pruned = self.survey.serves == Serves::ItsMinSamples;
         if is_pruned && core == f64::INFINITY {
             return Ok(());
         }
-        memory::grow(targets, list.len())?;
-        targets.extend_from_slice(list);
-        for _ in 0..if is_pruned { MOST_PASSES } else { 0 } {
-            let open = &mut targets[start..];
-            let order = |(at, &other): (usize, &u32)| {
-                let order = u64::from(rows[other as usize]) << 32 | at as u64;
-                std::hint::select_unpredictable(cores[other as usize] < core, order, u64::MAX)
+        memory::grow(targets, list.len() + 1)?;
+        if !is_pruned {
+            targets.extend_from_slice(list);
+            return Ok(());
+        }
+        let (mut open, mut rest) = (list, Vec::new());
+        for pass in 1..=MOST_PASSES {
+            let order = |&other: &u32| {
+                let order = u64::from(rows[other as usize]) << 32 | u64::from(other);
+                select_unpredictable(cores[other as usize] < core, order, u64::MAX)
             };
-            let lowest = open.iter().enumerate().map(order).fold(u64::MAX, u64::min);
+            let lowest = open.iter().map(order).fold(u64::MAX, u64::min);
             if lowest == u64::MAX {
+                targets.extend_from_slice(open);
                 break;
             }
-            open.swap(0, lowest as u32 as usize);
-            let gate_row = (lowest >> 32) as u32;
-            let (joined, mut count) =
-                (self.around(open[0] as usize, core.next_down(), open.len()), 1);
-            for at in 1..open.len() {
-                let other = open[at] as usize;
+            let (gate_row, gate) = ((lowest >> 32) as u32, lowest as u32);
+            let joined = self.around(gate as usize, core.next_down(), open.len());
+            let is_left = |&other: &u32| {
+                let other = other as usize;
                 let is_covered = (covers[other] < core) & joined.contains(sites[other]);
-                open[count] = other as u32;
-                count += usize::from(!(is_covered & (rows[other] > gate_row)));
-            }
-            targets.truncate(start + count);
-            start += 1;
-            if count <= FEW {
+                (rows[other] < gate_row) | (!is_covered & (rows[other] != gate_row))
+            };
+            let start = targets.len() + 1;
+            targets.resize(start + open.len(), gate);
+            let room = &mut targets[..];
+            let end = sift(open, start, is_left, |at, other| room[at] = other);
+            targets.truncate(end);
+            if end - start < FEW || pass == MOST_PASSES {
                 break;
+            }
+            rest.clear();
+            rest.extend(targets.drain(start..));
+            open = &rest;
+        }
+        Ok(())
+    }
+
+    /// Adds the candidates for long edges into `point`. That from its anchor is one only if it `is_crowded`.
+    #[inline(always)]
+    fn propose_edges_into(
+        &self,
+        point: usize,
+        list: &[u32],
+        is_crowded: bool,
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let Facts { cores, covers, sites, .. } = self.facts;
+        let Scratch { candidates, ceilings, pending, .. } = scratch;
+        make_room(candidates, *pending + list.len())?;
+        ceilings.resize(candidates.len(), f64::INFINITY);
+        let (core, cover, anchor) = (cores[point], covers[point], self.anchors.anchor(point));
+        let is_pruned = self.survey.serves == Serves::ItsMinSamples;
+        let joined = if is_pruned { self.around(point, cover, list.len()) } else { Sites::NONE };
+        let is_tied = self.anchors.is_tied(point) | (anchor as usize == point);
+        let (candidates, start) = (&mut candidates[..], *pending);
+        let put = |at: usize, from| (candidates[at].from, candidates[at].to) = (from, point as u32);
+        let is_denser = |from: u32| cores[from as usize] < core;
+        let is_joined = |from: u32| joined.contains(sites[from as usize]);
+        // In the usual case the anchor is joined, and no other joined neighbour can win.
+        if !is_tied && !is_crowded && joined.count > 0 {
+            *pending = sift(list, start, |&from| is_denser(from) & !is_joined(from), put);
+            return Ok(());
+        }
+        let may_win = |&from: &u32| match from == anchor {
+            true => is_crowded && is_denser(from),
+            false => is_denser(from) & (is_tied | !is_joined(from)),
+        };
+        *pending = sift(list, start, may_win, put);
+        for (edge, ceiling) in candidates[start..*pending].iter().zip(&mut ceilings[start..]) {
+            if edge.from != anchor && is_joined(edge.from) {
+                *ceiling = cover;
             }
         }
         Ok(())
     }
 
-    /// Appends the long edges into `point`.
-    #[inline(always)]
-    fn keep_edges_into(&self, point: usize, list: &[u32], scratch: &mut Scratch) -> Result<()> {
-        let (Facts { cores, covers, sites, .. }, scale) = (self.facts, self.survey.density.scale);
-        let Scratch { long, sources, keys, .. } = scratch;
-        if sources.len() < list.len() {
-            memory::expect(list.len(), 12)?;
-            sources.resize(list.len(), 0);
-            keys.resize(list.len(), 0.0);
+    /// Measures the pending candidates, and appends those that the second rule leaves.
+    fn keep_long_edges(&self, scratch: &mut Scratch) -> Result<()> {
+        let (cores, scale) = (self.facts.cores, self.survey.density.scale);
+        let Scratch { long, candidates, ceilings, pending, .. } = scratch;
+        let (batch, mut len) = (&mut candidates[..std::mem::take(pending)], 0);
+        self.survey.index.measure(batch)?;
+        for at in 0..batch.len() {
+            let edge = Edge { key: scale.level(batch[at].key), ..batch[at] };
+            batch[len] = edge;
+            len += usize::from((edge.key > cores[edge.from as usize]) & (edge.key <= ceilings[at]));
         }
-        let (core, cover, anchor) = (cores[point], covers[point], self.anchors.anchor(point));
-        let is_pruned = self.survey.serves == Serves::ItsMinSamples;
-        let joined = if is_pruned { self.around(point, cover, list.len()) } else { Sites::NONE };
-        let is_tied = self.anchors.is_tied(point) | (anchor as usize == point);
-        let mut len = 0;
-        for &other in list {
-            let may_win = is_tied | (other == anchor) | !joined.contains(sites[other as usize]);
-            sources[len] = other;
-            len += usize::from(may_win & (cores[other as usize] < core));
-        }
-        self.survey.index.keys(point as u32, &sources[..len], &mut keys[..len])?;
-
-        let mut start = long.len();
+        ceilings[..batch.len()].fill(f64::INFINITY);
+        let batch = &batch[..len];
         memory::grow(long, len)?;
-        long.resize(start + len, Edge { from: 0, to: 0, key: 0.0 });
-        let mut end = start;
-        for (&from, &key) in sources[..len].iter().zip(&*keys) {
-            let level = scale.level(key);
-            let is_beaten =
-                (level > cover) & (from != anchor) & joined.contains(sites[from as usize]);
-            long[end] = Edge { from, to: point as u32, key: level };
-            end += usize::from((level > cores[from as usize]) & !is_beaten);
+        let has_many = batch.windows(FEW + 1).any(|edges| edges[0].to == edges[FEW].to);
+        if !has_many || self.survey.serves != Serves::ItsMinSamples {
+            long.extend_from_slice(batch);
+            return Ok(());
         }
-        long.truncate(end);
-
-        for _ in 0..MOST_PASSES {
-            let open = &mut long[start..];
-            if !is_pruned || open.len() <= FEW {
-                break;
+        for edges in batch.chunk_by(|a, b| a.to == b.to) {
+            long.extend_from_slice(edges);
+            for start in (long.len() - edges.len()..).take(MOST_PASSES) {
+                let open = &mut long[start..];
+                if open.len() <= FEW {
+                    break;
+                }
+                let cheapest = (0..open.len()).min_by_key(|&at| open[at].key.to_bits());
+                open.swap(0, cheapest.unwrap_or(0));
+                let Edge { from, key: level, .. } = open[0];
+                let joined = self.around(from as usize, level, open.len());
+                let is_beaten = |edge: &mut Edge| {
+                    edge.key > level && joined.contains(self.facts.sites[edge.from as usize])
+                };
+                long.extract_if(start + 1.., is_beaten).for_each(drop);
             }
-            let cheapest = (0..open.len()).min_by_key(|&at| open[at].key.to_bits()).unwrap_or(0);
-            open.swap(0, cheapest);
-            let (level, joined) =
-                (open[0].key, self.around(open[0].from as usize, open[0].key, FEW + 1));
-            start += 1;
-            let is_beaten =
-                |edge: &mut Edge| edge.key > level && joined.contains(sites[edge.from as usize]);
-            long.extract_if(start.., is_beaten).for_each(drop);
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ pub(crate) struct SharedEdges(pub OwnedSparse);
 
 impl SharedEdges {
     pub fn new(graph: &Graph, index: &dyn Index, scale: Scale, workers: &Workers) -> Result<Self> {
-        let count = |point| graph.edges(point).neighbours.len() + graph.edges(point).long().len();
+        let count = |point| graph.edges(point).len();
         let fill = |point: usize, targets: &mut [u32], keys: &mut [f64]| {
             let edges = graph.edges(point);
             let all = edges.neighbours.iter().copied().chain(edges.long().map(|(to, _)| to));

@@ -10,17 +10,20 @@
 //!
 //! Edges in the neighbour lists are in the graph already, and settle most merges. A point asks the
 //! index for others only while its *floor*, a lower bound on them, is within its component's best.
+//! [`Spare`] edges raise the floors.
 //! If some points are crowded, the tree is asked for the edges within neighbourhoods too.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::anchors::Basins;
-use super::{Serves, Survey, UnionFind};
+use super::spare::Spare;
+use super::{KEYS_PER_BATCH, Serves, Survey, UnionFind, make_room};
 use crate::Result;
-use crate::index::{Components, Edge, Findings, Lineage, Neighbourhoods, slot_of_pair};
+use crate::index::{Components, Edge, Findings, Lineage, Neighbourhoods, sift, slot_of_pair};
 use crate::input::NONE;
-use crate::runtime::{Workers, memory, spans};
+use crate::runtime::{Workers, memory, prefetch_all, spans};
 
 /// Points in one task of a pass over all of them.
 const TASK: usize = 4096;
@@ -45,6 +48,7 @@ pub(super) struct SpanningTrees {
 pub(super) fn span(
     survey: &Survey,
     neighbourhoods: &Neighbourhoods,
+    spare: Option<Spare>,
     basins: &Basins,
 ) -> Result<Option<SpanningTrees>> {
     let Survey { index, density, budget, workers, .. } = *survey;
@@ -56,9 +60,15 @@ pub(super) fn span(
     // Each round about halves the components, or better.
     let halvings = |components: usize| components.max(1).ilog2() as usize;
     workers.begin("spanning tree", halvings(sizes.len()));
-    let mut floors = workers.tabulate(len, |point| core_keys[point])?;
-    let mut bridges =
-        workers.map(spans(len, TASK), |points| bridges(points, neighbourhoods, &labels))?;
+    let Spare { edges: mut spare, mut floors } = match spare {
+        Some(spare) => spare,
+        None => {
+            Spare { edges: Vec::new(), floors: workers.tabulate(len, |point| core_keys[point])? }
+        }
+    };
+    let mut bridges = workers.map_with(spans(len, TASK), Vec::new, |scratch, points| {
+        bridges(points, neighbourhoods, &labels, scratch)
+    })?;
     let mut trees = SpanningTrees::default();
     let mut lineage = Lineage::new(&basins.labels, sizes.len(), density.scale, workers)?;
 
@@ -77,11 +87,20 @@ pub(super) fn span(
             are_lists_whole: survey.crowded.is_empty(),
             may_leave_ties: survey.serves == Serves::ItsMinSamples,
         };
-        workers.map(&mut bridges, |bridges| {
-            bridges.retain(|bridge| labels[bridge.from as usize] != labels[bridge.to as usize]);
-            for bridge in bridges {
-                components.lower(labels[bridge.from as usize], bridge.key);
-                components.lower(labels[bridge.to as usize], bridge.key);
+        let listed = bridges.iter_mut().map(|edges| (edges, true));
+        let known = listed.chain(spare.iter_mut().map(|edges| (edges, false)));
+        workers.map(known, |(edges, are_listed)| {
+            let mut len = 0;
+            for at in 0..edges.len() {
+                let edge = edges[at];
+                edges[len] = edge;
+                let is_foreign = labels[edge.from as usize] != labels[edge.to as usize];
+                len += usize::from(is_foreign & (are_listed || components.is_unlisted(edge)));
+            }
+            edges.truncate(len);
+            for edge in edges {
+                components.lower(labels[edge.from as usize], edge.key);
+                components.lower(labels[edge.to as usize], edge.key);
             }
             Ok(())
         })?;
@@ -99,6 +118,15 @@ pub(super) fn span(
             return Ok(None);
         }
 
+        let lightest_spare = workers.map(&spare, |edges| {
+            memory::expect(edges.len(), size_of::<Edge>())?;
+            Ok(edges
+                .iter()
+                .copied()
+                .filter(|&edge| components.is_lightest(edge))
+                .collect::<Vec<_>>())
+        })?;
+
         let sets = UnionFind::new(sizes.len(), workers)?;
         let merges = workers.tabulate(sizes.len(), |_| AtomicU64::new(UNMERGED))?;
         let merge = |from: u32, to: u32, weight: f64| {
@@ -112,7 +140,8 @@ pub(super) fn span(
                 sets.merge(component, labels[to as usize]);
             }
         };
-        workers.map(bridges.iter().chain(findings.iter().map(|found| &found.edges)), |edges| {
+        let found = findings.iter().map(|found| &found.edges);
+        workers.map(bridges.iter().chain(&spare).chain(found), |edges| {
             for &Edge { from, to, key } in edges {
                 merge(from, to, key);
                 merge(to, from, key);
@@ -134,6 +163,7 @@ pub(super) fn span(
             edges.shrink_to_fit();
             Ok(())
         })?;
+        trees.edges.extend(lightest_spare);
         for findings in &mut findings {
             if findings.has_left_ties {
                 let ends = |edge: &Edge| {
@@ -174,40 +204,45 @@ fn bridges(
     points: Range<usize>,
     neighbourhoods: &Neighbourhoods,
     labels: &[u32],
+    edges: &mut Vec<Edge>,
 ) -> Result<Vec<Edge>> {
     /// Nearby points see the same few pairs, so a small table remembers most.
     const SLOTS: usize = 512;
-    let core_keys = &neighbourhoods.core_keys;
-    let (mut bridges, mut foreign) = (Vec::<Edge>::new(), Vec::new());
-    let mut recent = [([NONE; 2], 0); SLOTS];
-    for point in points.filter(|&point| labels[point] != NONE) {
-        let (label, neighbours) = (labels[point], neighbourhoods.of(point));
-        if foreign.len() < neighbours.len() {
-            foreign.resize(neighbours.len(), 0);
-        }
+    let core_keys = &neighbourhoods.core_keys[..];
+    prefetch_all(&core_keys[points.clone()]);
+    prefetch_all(&labels[points.clone()]);
+    let (mut recent, mut kept, mut len) = ([([NONE; 2], 0); SLOTS], 0, 0);
+    for point in points.clone() {
+        let (label, key) = (labels[point], core_keys[point]);
+        let neighbours = if label == NONE { &[] } else { neighbourhoods.of(point) };
+        make_room(edges, len + neighbours.len())?;
         // An edge to a sparser point is in that one's list too, so each is seen from its sparser end.
-        let (key, mut count) = (core_keys[point], 0);
-        for &neighbour in neighbours {
-            foreign[count] = neighbour;
-            let is_denser = core_keys[neighbour as usize] <= key;
-            count += usize::from((labels[neighbour as usize] != label) & is_denser);
+        let is_bridge =
+            |&to: &u32| (labels[to as usize] != label) & (core_keys[to as usize] <= key);
+        let room = &mut edges[..];
+        len = sift(neighbours, len, is_bridge, |at, to| {
+            room[at] = Edge { from: point as u32, to, key }
+        });
+        if len < kept + KEYS_PER_BATCH && point + 1 < points.end {
+            continue;
         }
-        memory::grow(&mut bridges, count)?;
-        for &to in &foreign[..count] {
-            let other = labels[to as usize];
-            let pair = [label.min(other), label.max(other)];
+        let batch = kept..len;
+        for at in batch {
+            let edge = edges[at];
+            let (a, b) = (labels[edge.from as usize], labels[edge.to as usize]);
+            let pair = [a.min(b), a.max(b)];
             let slot = &mut recent[slot_of_pair(pair, SLOTS)];
-            let bridge = Edge { from: point as u32, to, key };
-            if slot.0 != pair {
-                *slot = (pair, bridges.len());
-                bridges.push(bridge);
-            } else if key < bridges[slot.1].key {
-                bridges[slot.1] = bridge;
-            }
+            let is_new = slot.0 != pair;
+            *slot = (pair, select_unpredictable(is_new, kept, slot.1));
+            // An edge that loses is written back to where it was.
+            let wins = is_new | (edge.key < edges[slot.1].key);
+            edges[select_unpredictable(wins, slot.1, at)] = edge;
+            kept += usize::from(is_new);
         }
+        len = kept;
     }
-    bridges.shrink_to_fit();
-    Ok(bridges)
+    memory::expect(kept, size_of::<Edge>())?;
+    Ok(edges[..kept].to_vec())
 }
 
 /// The points that may have an unlisted edge as light as their component's lightest.
@@ -218,26 +253,31 @@ fn searchers(
     workers: &Workers,
 ) -> Result<Vec<u32>> {
     let bound = |component: u32| {
-        if component == resting {
+        if component == resting || component as usize == components.lightest.len() {
             -1.0
         } else {
             components.density.bound(components.lightest(component))
         }
     };
+    // The last one is for the points that are not core.
     let bounds =
-        workers.tabulate(components.lightest.len(), |component| bound(component as u32))?;
-    let parts = workers.map(spans(floors.len(), 4 * TASK), |points| {
-        let (mut searchers, mut count) = (vec![0; points.len()], 0);
-        for point in points {
-            searchers[count] = point as u32;
-            count += usize::from(
-                floors[point]
-                    <= bounds.get(components.labels[point] as usize).copied().unwrap_or(-1.0),
-            );
-        }
-        searchers.truncate(count);
-        searchers.shrink_to_fit();
-        Ok(searchers)
-    })?;
+        workers.tabulate(components.lightest.len() + 1, |component| bound(component as u32))?;
+    let parts =
+        workers.map_with(spans(floors.len(), 4 * TASK), Vec::new, |searchers, points| {
+            let is_searcher = |(&floor, &label): (&f64, &u32)| {
+                u64::from(floor <= bounds[(label as usize).min(bounds.len() - 1)])
+            };
+            searchers.clear();
+            for first in points.clone().step_by(64) {
+                let points = first..points.end.min(first + 64);
+                let facts = floors[points.clone()].iter().zip(&components.labels[points]);
+                let mut found = facts.rev().fold(0, |found, facts| 2 * found + is_searcher(facts));
+                while found != 0 {
+                    searchers.push(first as u32 + found.trailing_zeros());
+                    found &= found - 1;
+                }
+            }
+            Ok(searchers.clone())
+        })?;
     Ok(parts.concat())
 }

@@ -50,19 +50,19 @@ impl UnionFind {
     /// size zero must be alone, and gets [`NONE`].
     pub fn into_labels(self, size: impl Fn(usize) -> u32) -> (Vec<u32>, Vec<u32>) {
         let mut labels: Vec<u32> = self.parents.into_iter().map(AtomicU32::into_inner).collect();
-        let mut sizes = Vec::new();
+        // Which items are roots is unpredictable, so the next set's size is always at hand.
+        let (mut sizes, mut count) = (vec![0], 0);
         for item in 0..labels.len() {
             let (parent, size) = (labels[item] as usize, size(item));
-            if size == 0 {
-                labels[item] = NONE;
-            } else if parent == item {
-                labels[item] = sizes.len() as u32;
-                sizes.push(size);
-            } else {
-                labels[item] = labels[parent];
-                sizes[labels[item] as usize] += size;
+            let label = std::hint::select_unpredictable(parent == item, count, labels[parent]);
+            sizes[label as usize] += size;
+            labels[item] = if size == 0 { NONE } else { label };
+            count += u32::from((parent == item) & (size > 0));
+            if sizes.len() == count as usize {
+                sizes.resize(2 * sizes.len(), 0);
             }
         }
+        sizes.truncate(count as usize);
         (labels, sizes)
     }
 }

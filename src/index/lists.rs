@@ -133,3 +133,25 @@ impl Budget {
         !self.allows(0) || self.patience.is_lost()
     }
 }
+
+/// Filters without a branch. It has `put` write each item at `len`, which moves on past those that it
+/// `keeps`, and returns the new `len`.
+///
+/// All tests come before the writes. A read after a write whose place is not yet known may wait for
+/// that, which would chain each test to the one before.
+#[inline(always)]
+pub(crate) fn sift<T: Copy>(
+    items: &[T],
+    mut len: usize,
+    keeps: impl Fn(&T) -> bool,
+    mut put: impl FnMut(usize, T),
+) -> usize {
+    for items in items.chunks(64) {
+        let mut kept = items.iter().rev().fold(0, |kept, item| 2 * kept + u64::from(keeps(item)));
+        for &item in items {
+            put(len, item);
+            (len, kept) = (len + (kept & 1) as usize, kept >> 1);
+        }
+    }
+    len
+}

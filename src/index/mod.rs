@@ -20,7 +20,7 @@ pub(crate) mod tree;
 
 pub(crate) use components::{Components, EDGE_COST, Edge, Findings};
 pub(crate) use density::{Density, Masses};
-pub(crate) use lists::{Budget, Neighbourhoods, RUN, Run};
+pub(crate) use lists::{Budget, Neighbourhoods, RUN, Run, sift};
 pub(crate) use patience::Patience;
 pub(crate) use ties::{Lineage, slot_of_pair};
 
@@ -39,6 +39,19 @@ pub(crate) trait Index: Sync {
 
     /// Sets `keys[i]` to the key between `point` and `others[i]`.
     fn keys(&self, point: u32, others: &[u32], keys: &mut [f64]) -> Result<()>;
+
+    /// Sets the key of each edge. Edges into one point should be consecutive.
+    fn measure(&self, edges: &mut [Edge]) -> Result<()> {
+        let (mut sources, mut keys) = (Vec::new(), Vec::new());
+        for edges in edges.chunk_by_mut(|a, b| a.to == b.to) {
+            sources.clear();
+            sources.extend(edges.iter().map(|edge| edge.from));
+            keys.resize(edges.len(), 0.0);
+            self.keys(edges[0].to, &sources, &mut keys)?;
+            edges.iter_mut().zip(&keys).for_each(|(edge, &key)| edge.key = key);
+        }
+        Ok(())
+    }
 
     /// The neighbourhoods of all points, unless they exceed the budget.
     fn neighbourhoods(

@@ -70,15 +70,16 @@ pub(crate) struct Tally<S: Simd, F> {
     sum: S::f64s,
     /// Of both rows. It is compiled away unless the formula is a share.
     total: S::f64s,
-    /// The largest size of a value of the query. It is compiled away unless zeros have their own key.
-    largest: S::f64s,
+    /// The largest size of a value of the query, and of the box. They are compiled away unless zeros
+    /// have their own key.
+    largest: [S::f64s; 2],
 }
 
 impl<S: Simd, F: Fold> Tally<S, F> {
     #[inline(always)]
     pub fn new(simd: S, fold: F) -> Self {
         let zero = simd.splat_f64s(0.0);
-        Self { simd, fold, sum: zero, total: zero, largest: zero }
+        Self { simd, fold, sum: zero, total: zero, largest: [zero; 2] }
     }
 
     #[inline(always)]
@@ -94,7 +95,9 @@ impl<S: Simd, F: Fold> Tally<S, F> {
     /// Like [`Self::add`], for `a` and a box with these lower and upper `sides`.
     #[inline(always)]
     pub fn add_box(&mut self, column: usize, a: S::f64s, sides: [S::f64s; 2]) {
-        self.largest = self.simd.max_f64s(self.largest, self.simd.abs_f64s(a));
+        let (simd, [query, corner]) = (self.simd, self.largest);
+        let side = simd.max_f64s(simd.neg_f64s(sides[0]), sides[1]);
+        self.largest = [simd.max_f64s(query, simd.abs_f64s(a)), simd.max_f64s(corner, side)];
         let [a, b] = self.fold.nearest(self.simd, column, a, sides);
         self.advance(self.fold.box_step(self.simd, column, self.sum, a, b), a, b);
     }
@@ -106,7 +109,8 @@ impl<S: Simd, F: Fold> Tally<S, F> {
         if F::KEY_FROM_ZEROS == 0.0 {
             return bound;
         }
-        let is_zeros = simd.equal_f64s(self.largest, simd.splat_f64s(0.0));
+        let is_zeros =
+            simd.equal_f64s(simd.min_f64s(self.largest[0], self.largest[1]), simd.splat_f64s(0.0));
         simd.select_f64s(is_zeros, simd.splat_f64s(F::KEY_FROM_ZEROS), bound)
     }
 

@@ -8,6 +8,7 @@ mod row_cache;
 mod row_offers;
 mod scan_offers;
 mod seed_heap;
+mod seed_piles;
 mod sources;
 mod tree_offers;
 mod walk;

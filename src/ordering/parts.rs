@@ -18,7 +18,8 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use super::ClusterOrder;
-use super::seed_heap::{Seed, SeedHeap};
+use super::seed_heap::Seed;
+use super::seed_piles::SeedPiles;
 use super::sources::{Record, Visits};
 use super::walk::walk;
 use crate::Result;
@@ -127,8 +128,8 @@ pub(super) fn walk_parts(
         Err(RecvTimeoutError::Disconnected) => None,
         entry => Some(entry.ok()),
     });
-    let walked = workers.map_with(entries, SeedHeap::without_places, |heap, entry| {
-        entry.map(|entry| Ok((entry.part, Walk::new(&shared, &entry, heap)?.run()?))).transpose()
+    let walked = workers.map_with(entries, SeedPiles::default, |seeds, entry| {
+        entry.map(|entry| Ok((entry.part, Walk::new(&shared, &entry, seeds)?.run()?))).transpose()
     })?;
     drop(shared);
     let mut stretches: Vec<Stretch> = parts.parts.iter().map(|_| Stretch::default()).collect();
@@ -161,7 +162,7 @@ fn survey(graph: &Graph, parts: &Parts, workers: &Workers) -> Result<Option<Vec<
             let (mut counts, mut len) = (vec![0; parts.len()], 0);
             for point in points.clone() {
                 let (home, edges) = (homes[point], graph.edges(point));
-                let most = len + edges.neighbours.len() + edges.long().len();
+                let most = len + edges.len();
                 if crossing.len() < most {
                     memory::expect(2 * most, 4 * size_of::<Exit>())?;
                     crossing.resize(2 * most, (0, Exit { level: 0.0, to: 0 }));
@@ -214,7 +215,9 @@ struct Walk<'a> {
     part: u32,
     /// That of the part. Higher offers are left to the parts around it.
     level: f64,
-    heap: &'a mut SeedHeap<false>,
+    seeds: &'a mut SeedPiles,
+    /// Room for the offers of one point that may win.
+    winners: Vec<Exit>,
     /// For each part, the child of this one that holds it, or [`NONE`].
     children: Vec<u32>,
     /// For each child, the least seed among its points; `None` once it has been entered.
@@ -225,7 +228,7 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(shared: &'a Shared, entry: &'a Entry, heap: &'a mut SeedHeap<false>) -> Result<Self> {
+    fn new(shared: &'a Shared, entry: &'a Entry, seeds: &'a mut SeedPiles) -> Result<Self> {
         let (parts, own) = (&shared.parts.parts, entry.part);
         let (mut children, mut entrances) = (vec![NONE; parts.len()], vec![None; parts.len()]);
         for (number, part) in parts[..own].iter().enumerate().rev() {
@@ -237,10 +240,21 @@ impl<'a> Walk<'a> {
             entry.borders + shared.surveys.iter().map(|survey| survey[own].1).sum::<usize>();
         let mut stretch = Stretch::default();
         memory::grow(&mut stretch.visits, points)?;
-        heap.clear();
+        seeds.clear();
         let remaining = points + entrances.iter().flatten().count();
         let (part, level) = (own as u32, parts[own].level);
-        Ok(Self { shared, entry, part, level, heap, children, entrances, remaining, stretch })
+        Ok(Self {
+            shared,
+            entry,
+            part,
+            level,
+            seeds,
+            winners: Vec::new(),
+            children,
+            entrances,
+            remaining,
+            stretch,
+        })
     }
 
     fn run(mut self) -> Result<Stretch> {
@@ -264,11 +278,11 @@ impl<'a> Walk<'a> {
                 return Ok(self.stretch);
             }
             // Only the last part, which is everything, can run out of seeds.
-            seed = self.heap.pop().unwrap_or_else(|| {
+            seed = self.seeds.pop().unwrap_or_else(|| {
                 let row: u32 = rows.next().unwrap_or(NONE);
                 Seed::new(f64::INFINITY, row, groups.points[row as usize])
             });
-            if let Some(next) = self.heap.peek() {
+            if let Some(next) = self.seeds.likely_next() {
                 prefetch(&standings[next.point() as usize]);
                 self.shared.graph.prefetch(next.point() as usize);
             }
@@ -303,11 +317,25 @@ impl<'a> Walk<'a> {
     #[inline(always)]
     fn offer_from(&mut self, point: u32) {
         let edges = self.shared.graph.edges(point as usize);
-        if edges.core_distance <= self.level {
-            edges.for_each(
-                #[inline(always)]
-                |to, level| self.offer(to, level),
-            );
+        if edges.core_distance > self.level {
+            return;
+        }
+        if self.winners.len() < edges.len() {
+            self.winners.resize(edges.len(), Exit { level: 0.0, to: 0 });
+        }
+        // Which offers win is unpredictable, so they are sifted without a branch.
+        let (winners, standings, mut count) = (&mut self.winners[..], self.shared.standings, 0);
+        let (part, highest) = (self.part, self.level);
+        edges.for_each(|to, level| {
+            let standing = &standings[to as usize];
+            let (holder, best) = (standing.holder.load(Relaxed), standing.level.load(Relaxed));
+            let is_better = (holder != part) | (level.to_bits() < best);
+            winners[count] = Exit { level, to };
+            count += usize::from((holder != NONE) & (level <= highest) & is_better);
+        });
+        for at in 0..count {
+            let Exit { level, to } = self.winners[at];
+            self.offer(to, level);
         }
     }
 
@@ -321,7 +349,7 @@ impl<'a> Walk<'a> {
         if holder == self.part {
             if level.to_bits() < standing.level.load(Relaxed) {
                 standing.level.store(level.to_bits(), Relaxed);
-                self.heap.push(Seed::new(level, standing.row.load(Relaxed), point));
+                self.seeds.push(Seed::new(level, standing.row.load(Relaxed), point));
                 self.shared.graph.prefetch(point as usize);
             }
         } else if let Some(Some(least)) =
@@ -330,7 +358,7 @@ impl<'a> Walk<'a> {
             let seed = Seed::new(level, standing.row.load(Relaxed), point);
             if seed < *least {
                 *least = seed;
-                self.heap.push(seed);
+                self.seeds.push(seed);
             }
         }
     }

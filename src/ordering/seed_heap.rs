@@ -2,7 +2,6 @@
 //!
 //! It is a 4-ary heap with each point's place in it on record. A priority and its tie-breaker pack
 //! into one integer, so the least of four children is found without a branch.
-//! Without the record, a point is pushed again for each better offer, and its reader skips the old ones.
 
 use crate::input::NONE;
 
@@ -40,7 +39,7 @@ impl Seed {
 }
 
 #[derive(Debug)]
-pub(crate) struct SeedHeap<const HAS_PLACES: bool = true> {
+pub(crate) struct SeedHeap {
     /// The heap, followed by at least [`ARITY`] sentinels.
     seeds: Vec<Seed>,
     len: usize,
@@ -48,32 +47,11 @@ pub(crate) struct SeedHeap<const HAS_PLACES: bool = true> {
     places: Vec<u32>,
 }
 
-impl SeedHeap<true> {
+impl SeedHeap {
     pub fn new(points: usize) -> Self {
         Self { seeds: vec![Seed::SENTINEL; ARITY], len: 0, places: vec![NONE; points] }
     }
 
-    /// Inserts a point, or decreases its priority.
-    #[inline(always)]
-    pub fn push_or_decrease(&mut self, seed: Seed) {
-        match self.places[seed.point() as usize] {
-            NONE => self.push(seed),
-            place => self.sift_up(place as usize, seed),
-        }
-    }
-}
-
-impl SeedHeap<false> {
-    pub fn without_places() -> Self {
-        Self { seeds: vec![Seed::SENTINEL; ARITY], len: 0, places: Vec::new() }
-    }
-
-    pub fn clear(&mut self) {
-        self.seeds[..std::mem::take(&mut self.len)].fill(Seed::SENTINEL);
-    }
-}
-
-impl<const HAS_PLACES: bool> SeedHeap<HAS_PLACES> {
     #[inline(always)]
     pub fn peek(&self) -> Option<Seed> {
         (self.len > 0).then(|| self.seeds[0])
@@ -84,21 +62,25 @@ impl<const HAS_PLACES: bool> SeedHeap<HAS_PLACES> {
         &self.seeds[..count.min(self.len)]
     }
 
+    /// Inserts a point, or decreases its priority.
     #[inline(always)]
-    pub fn push(&mut self, seed: Seed) {
-        self.len += 1;
-        if self.seeds.len() < self.len + ARITY {
-            self.seeds.push(Seed::SENTINEL);
+    pub fn push_or_decrease(&mut self, seed: Seed) {
+        let mut place = self.places[seed.point() as usize] as usize;
+        if place == NONE as usize {
+            place = self.len;
+            self.len += 1;
+            if self.seeds.len() < self.len + ARITY {
+                self.seeds.push(Seed::SENTINEL);
+            }
         }
-        self.sift_up(self.len - 1, seed);
+        debug_assert!(seed <= self.seeds[place]);
+        self.sift_up(place, seed);
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Seed> {
         let least = self.peek()?;
-        if HAS_PLACES {
-            self.places[least.point() as usize] = NONE;
-        }
+        self.places[least.point() as usize] = NONE;
         self.len -= 1;
         let last = std::mem::replace(&mut self.seeds[self.len], Seed::SENTINEL);
         if self.len > 0 {
@@ -131,9 +113,7 @@ impl<const HAS_PLACES: bool> SeedHeap<HAS_PLACES> {
     #[inline(always)]
     fn put(&mut self, place: usize, seed: Seed) {
         self.seeds[place] = seed;
-        if HAS_PLACES {
-            self.places[seed.point() as usize] = place as u32;
-        }
+        self.places[seed.point() as usize] = place as u32;
     }
 }
 

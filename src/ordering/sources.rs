@@ -9,11 +9,11 @@ use super::ClusterOrder;
 use super::walk::{Offer, TASK, UNREACHED, first_copies, unzip};
 use crate::Result;
 use crate::graph::Graph;
-use crate::index::Density;
 use crate::index::tree::{Goal, Limits, Tree};
+use crate::index::{Density, RUN};
 use crate::input::NONE;
 use crate::points::Groups;
-use crate::runtime::{Workers, memory, spans};
+use crate::runtime::{Workers, memory, prefetch_all, spans};
 
 /// The visit of a point's first row.
 pub(super) struct Record {
@@ -71,17 +71,32 @@ impl Visits {
 
         memory::expect(points, size_of::<f64>())?;
         let mut cores = vec![0.0; points];
-        workers.map(cores.chunks_mut(TASK).zip(spans(points, TASK)), |(cores, points)| {
+        let tasks = cores.chunks_mut(RUN).zip(spans(points, RUN));
+        workers.map_with(tasks, Vec::new, |sifted, (cores, points)| {
+            prefetch_all(&records[points.clone()]);
+            prefetch_all(&cheapest[points.clone()]);
+            // Few offers have a level that matters, so they are sifted without a branch.
+            let (has_others, mut count) = (!others.is_empty(), 0);
             for (core, point) in cores.iter_mut().zip(points) {
                 let (edges, step) = (graph.edges(point), records[point].step.load(Relaxed));
-                let offer = |to: u32, level: f64| {
-                    source(to as usize, level).map(|source| source.fetch_min(step, Relaxed));
+                if sifted.len() <= count + edges.len() {
+                    memory::expect(2 * (count + edges.len()), size_of::<(u32, Offer)>())?;
+                    sifted.resize(2 * (count + edges.len() + 1), (0, UNREACHED));
+                }
+                let mut sift = |to: u32, level: f64| {
+                    let (taken, cheapest) = (records[to as usize].level(), cheapest[to as usize]);
+                    let may_be_other = has_others & (level < taken);
+                    sifted[count] = (to, Offer { level, step });
+                    count += usize::from((level == cheapest) | (level == taken) | may_be_other);
                 };
-                edges.for_each(offer);
+                edges.for_each(&mut sift);
                 *core = edges.core_distance;
                 if groups.has_duplicates() && *core < f64::INFINITY {
-                    offer(point as u32, *core);
+                    sift(point as u32, *core);
                 }
+            }
+            for &(to, Offer { level, step }) in &sifted[..count] {
+                source(to as usize, level).map(|source| source.fetch_min(step, Relaxed));
             }
             Ok(())
         })?;

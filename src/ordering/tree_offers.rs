@@ -15,6 +15,7 @@ use crate::Result;
 use crate::index::Density;
 use crate::index::blocks::{BLOCK, Column};
 use crate::index::tree::{Tree, leaf_block};
+use crate::input::NONE;
 use crate::metric::kernel::{Fold, WithFold};
 use crate::runtime::{Workers, memory};
 
@@ -31,6 +32,8 @@ pub(crate) struct TreeOffers<'a> {
     held: Vec<Column>,
     /// For each node, the greatest of those keys.
     worst: Vec<f64>,
+    /// For each node, the last step that has made one of those offers. No later one can win a tie.
+    latest: Vec<u32>,
     /// Points with offers still to make: by lower bound, and then by the step of their visit.
     waiting: BinaryHeap<Reverse<Seed>>,
     query: Vec<f64>,
@@ -51,7 +54,7 @@ impl<'a> TreeOffers<'a> {
         density: Density<'a>,
         workers: &'a Workers,
     ) -> Result<Self> {
-        memory::expect(core_keys.len(), 12 + size_of::<Seed>())?;
+        memory::expect(core_keys.len(), 13 + size_of::<Seed>())?;
         let mut held = vec![Column([f64::INFINITY; BLOCK]); tree.blocks.count()];
         bytemuck::cast_slice_mut(&mut held)[core_keys.len()..].fill(-1.0);
         let worst = vec![f64::INFINITY; 2 * tree.blocks.count()];
@@ -62,6 +65,7 @@ impl<'a> TreeOffers<'a> {
             density,
             workers,
             held,
+            latest: vec![0; worst.len()],
             worst,
             waiting,
             query: Vec::new(),
@@ -127,12 +131,11 @@ impl WithFold for Search<'_, '_> {
     #[inline(always)]
     fn run<S: Simd, F: Fold>(self, simd: S, fold: F) -> f64 {
         let Self { offers, point, step, radius, seeds } = self;
-        let TreeOffers { tree, density, held, worst, query, stack, leaves, .. } = offers;
+        let TreeOffers { tree, density, held, worst, latest, query, stack, leaves, .. } = offers;
         let (scale, core_key) = (density.scale, offers.core_keys[point as usize]);
         let (core_distance, reach) = (scale.level(core_key), scale.keys_around(radius)[1]);
         // An offer that was put off is older than some that were made since, and so wins their ties.
-        let is_late = step < seeds.step;
-        let may_win = |key: f64, held: f64| {
+        let may_win = |key: f64, held: f64, is_late: bool| {
             let offered = if key > core_key { key } else { core_key };
             let is_less = if is_late { offered <= scale.above_ties(held) } else { offered < held };
             is_less & (key <= density.max_key)
@@ -146,23 +149,25 @@ impl WithFold for Search<'_, '_> {
                 Move::Leave(node) => {
                     let [left, right] = tree.children(node);
                     worst[node as usize] = larger(worst[left as usize], worst[right as usize]);
+                    latest[node as usize] = latest[left as usize].max(latest[right as usize]);
                     continue;
                 }
             };
             if let Some(block) = leaf_block(node) {
                 *leaves += 1;
+                let is_late = step < latest[node as usize];
                 let ([keys], held) =
                     (tree.blocks.keys_to_points(simd, fold, block, [query]), &mut held[block].0);
                 if !keys
                     .0
                     .iter()
                     .zip(&*held)
-                    .fold(false, |any, (&key, &held)| any | may_win(key, held))
+                    .fold(false, |any, (&key, &held)| any | may_win(key, held, is_late))
                 {
                     continue;
                 }
                 for ((target, key), held) in tree.blocks.span(block).zip(keys.0).zip(&mut *held) {
-                    if may_win(key, *held) {
+                    if may_win(key, *held, is_late) {
                         let level = if key <= core_key { core_distance } else { scale.level(key) };
                         *held = larger(key, core_key).min(*held);
                         if (Offer { level, step }) < seeds.best(target) {
@@ -170,6 +175,8 @@ impl WithFold for Search<'_, '_> {
                         }
                     }
                 }
+                let steps = tree.blocks.span(block).map(|target| seeds.best(target).step);
+                latest[node as usize] = steps.filter(|&step| step != NONE).max().unwrap_or(0);
                 worst[node as usize] = held.iter().copied().fold(0.0, larger);
                 continue;
             }
@@ -181,7 +188,7 @@ impl WithFold for Search<'_, '_> {
                 [0, 1],
                 query,
             )) {
-                if may_win(key, worst[child as usize]) {
+                if may_win(key, worst[child as usize], step < latest[child as usize]) {
                     if key <= reach {
                         stack.push(Move::Enter(child));
                     } else if key < rest {

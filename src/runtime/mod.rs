@@ -89,3 +89,9 @@ pub(crate) fn prefetch<T>(_address: *const T) {
         sse._mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
+
+/// [`prefetch`] for items that are about to be read in no regular order.
+#[inline(always)]
+pub(crate) fn prefetch_all<T>(items: &[T]) {
+    items.iter().step_by(64 / size_of::<T>()).for_each(|item| prefetch(item));
+}

@@ -9,10 +9,9 @@ mod parts;
 mod twin;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use cases::{Case, Forms};
-use optics_rs::{Data, Dense, Error, Metric, Optics, OutlierFactor, Predictor, Progress, Runtime};
+use optics_rs::{Data, Dense, Error, Metric, Optics, OutlierFactor, Predictor, Runtime};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -114,23 +113,6 @@ fn quotient_metrics_refuse_values_that_break_their_formulas() {
             let result = Optics::new(2).fit(data);
             assert!(matches!(result, Err(Error::Invalid(message)) if message.contains(cause)));
         }
-    }
-}
-
-/// The graph for a larger `min_samples` takes several times the memory, so only short lists use it.
-#[test]
-fn light_weights_keep_a_small_min_samples_on_its_own_graph() {
-    let values: Vec<f64> = (0..200).map(f64::from).collect();
-    for (weight, expected) in [(1.0, true), (0.125, false)] {
-        let is_widened = AtomicBool::new(false);
-        let monitor = |progress: Progress| {
-            is_widened.fetch_or(progress.stage == "core distances", Relaxed);
-            true
-        };
-        let runtime = Runtime { monitor: Some(&monitor), ..Runtime::default() };
-        let optics = Optics { sample_weight: Some(&[weight; 200]), runtime, ..Optics::new(2) };
-        optics.fit(Dense::new(&values, 1).unwrap()).unwrap();
-        assert_eq!(is_widened.into_inner(), expected, "weight {weight}");
     }
 }
 

@@ -3,7 +3,7 @@
 use optics_rs::{Data, Dense, Metric, Optics, Runtime, SearchMethod};
 use rand::prelude::*;
 
-use crate::cases::{Forms, SHAPES, uneven_weights};
+use crate::cases::{Forms, SHAPES, Shape, uneven_weights};
 use crate::{for_seeds, twin};
 
 fn on_threads(threads: usize, optics: Optics) -> Optics {
@@ -23,7 +23,7 @@ fn a_walk_in_parts_equals_the_walk_without_a_graph() {
         let optics = Optics {
             max_eps: *[0.3, f64::INFINITY, f64::INFINITY].choose(rng).unwrap(),
             sample_weight: weights.as_deref(),
-            ..Optics::new(*[3, 5, 10, 30, 100].choose(rng).unwrap())
+            ..Optics::new(*[1, 2, 3, 5, 10, 30, 100].choose(rng).unwrap())
         };
         let fit = |threads, stored_neighbours| {
             let optics = on_threads(threads, Optics { stored_neighbours, ..optics });
@@ -50,4 +50,25 @@ fn offers_that_are_one_sided_or_late_equal_the_twin() {
         let order = on_threads(6, optics).fit(Dense::new(&rows.concat(), 32).unwrap()).unwrap();
         assert!(order == twin::walk(&twin::among(&Metric::Euclidean, &rows), &optics));
     }
+}
+
+/// Beside a date, the other columns hardly turn a row, so its cosine keys are a few rounding errors.
+#[test]
+fn directions_that_differ_by_rounding_equal_the_twin() {
+    for_seeds(12, 400..700, |seed, len| {
+        let rng = &mut StdRng::seed_from_u64(seed);
+        let (mut rows, factor) = (Shape::Dates.rows(len, 4, rng), rng.random_range(3.0..5.5));
+        rows.iter_mut()
+            .flat_map(|row| &mut row[1..])
+            .for_each(|value| *value *= 10f64.powf(factor));
+        // This row keeps the levels rounded, as the twin's always are.
+        rows[1][0] = 1.0;
+        let optics = Optics { search: SearchMethod::Tree, ..Optics::new(rng.random_range(2..90)) };
+        let expected = twin::walk(&twin::among(&Metric::Cosine, &rows), &optics);
+        for stored_neighbours in [None, Some(0), Some(optics.min_samples - 1)] {
+            let optics = Optics { stored_neighbours, ..optics };
+            let order = optics.fit(Data::Dense(Forms::new(&rows, 0.0).dense(), &Metric::Cosine));
+            assert!(twin::without_copies(order.unwrap()) == expected, "{stored_neighbours:?}");
+        }
+    });
 }

@@ -18,7 +18,7 @@ mod unbeaten;
 use pulp::Simd;
 
 use super::blocks::Blocks;
-use super::{Budget, Components, Density, Findings, Index, Neighbourhoods};
+use super::{Budget, Components, Density, Edge, Findings, Index, Neighbourhoods};
 use crate::Result;
 use crate::metric::kernel::{Fold, Kernel, Tally, WithFold};
 use crate::runtime::{Workers, memory};
@@ -162,6 +162,22 @@ impl Index for Tree {
             }
         }
         self.kernel.scalar(Keys(&self.blocks, point, others, keys));
+        Ok(())
+    }
+
+    fn measure(&self, edges: &mut [Edge]) -> Result<()> {
+        struct Measure<'a>(&'a Blocks, &'a mut [Edge]);
+        impl WithFold for Measure<'_> {
+            type Output = ();
+            #[inline(always)]
+            fn run<S: Simd, F: Fold>(self, _: S, fold: F) {
+                for edge in self.1 {
+                    let [from, to] = [edge.from, edge.to].map(|end| self.0.point(end as usize));
+                    edge.key = fold.key(to.zip(from).enumerate());
+                }
+            }
+        }
+        self.kernel.scalar(Measure(&self.blocks, edges));
         Ok(())
     }
 

@@ -7,7 +7,8 @@
 //! A lane with too many candidates is *crowded*, and gives up its list. It then needs only its core
 //! key, which allows three savings.
 //!
-//! - Ties cannot lower the key, so they are passed over.
+//! - Ties cannot lower the key, so they are passed over. Nor can anything lower a level of zero. All its
+//!   keys count as the largest one, as under the cosine they are mere rounding errors.
 //! - So are nodes of little mass, at first. The key found without them is too high, if anything, and
 //!   counting all their mass as near gives one that is too low, if anything. Say 10 rows are needed,
 //!   the tenth of weight one is at key 7, and the nodes passed over weigh 0.2 in all. Both keys are 7,
@@ -72,6 +73,8 @@ pub(super) struct Search<'a, S: Simd> {
     masses: &'a NodeMasses,
     /// Crowded lanes pass over nodes of at most this mass.
     light: f64,
+    /// Whether the last search had to look at them after all. The next one then does so at once.
+    needs_light: bool,
     /// Those of them that have any: their bounds, which are infinite in other lanes, and their mass.
     passed: Vec<(S::f64s, f64)>,
     window: Window<S>,
@@ -95,6 +98,8 @@ pub(super) struct Search<'a, S: Simd> {
     pub bound: S::f64s,
     /// Once the search has ended, the least candidate above each core key, which may tie with it.
     least_beyond: S::f64s,
+    /// The largest key of level zero.
+    pub zero_key: f64,
     pub leaves: usize,
 }
 
@@ -118,6 +123,7 @@ impl<'a, S: Simd> Search<'a, S> {
             density,
             masses,
             light: 0.0,
+            needs_light: false,
             passed: Vec::new(),
             window: Window { low: zero, high: zero },
             weighs: false,
@@ -133,6 +139,7 @@ impl<'a, S: Simd> Search<'a, S> {
             cores: zero,
             bound: zero,
             least_beyond: zero,
+            zero_key: density.reach(0.0),
             leaves: 0,
         }
     }
@@ -143,13 +150,16 @@ impl<'a, S: Simd> Search<'a, S> {
         let (zero, infinity) = (simd.splat_f64s(0.0), simd.splat_f64s(f64::INFINITY));
         let mut certain = Window::<S> { low: zero, high: simd.splat_f64s(self.density.max_key) };
         let last = self.cores;
-        (self.first, self.light) = (first.unwrap_or(usize::MAX), self.masses.light);
+        self.first = first.unwrap_or(usize::MAX);
         if let Some(first) = first {
             packet.set_points(self.tree, first);
         }
-        let may_guess = self.longest == 0 && self.masses.each.is_empty();
+        let may_guess = self.longest == 0 && (self.masses.each.is_empty() || self.needs_light);
         self.window = if may_guess { self.guess(simd, last, certain) } else { certain };
+        self.needs_light &= any::<S>(simd.less_than_f64s(self.window.high, certain.high));
+        let mut is_narrowed = false;
         loop {
+            self.light = if self.needs_light { 0.0 } else { self.masses.light };
             self.reset(simd);
             packet.search(simd, fold, self.tree, first, self);
             if let Selector::Bisection { .. } = self.selector {
@@ -163,9 +173,10 @@ impl<'a, S: Simd> Search<'a, S> {
                 // A lane whose least key is infinite has none at all, and needs no lower end.
                 let low = simd.select_f64s(simd.less_than_f64s(least, infinity), least, zero);
                 certain = Window { low, high: simd.min_f64s(self.cores, certain.high) };
-                (self.window, self.light, self.longest) = (self.guess(simd, last, certain), 0.0, 0);
+                (self.window, self.longest) = (self.guess(simd, last, certain), 0);
+                (self.needs_light, is_narrowed) = (true, true);
             } else if self.has_missed(simd, certain) {
-                self.window = certain;
+                (self.window, self.needs_light) = (certain, is_narrowed);
             } else {
                 break;
             }
@@ -247,9 +258,10 @@ impl<'a, S: Simd> Search<'a, S> {
 
     #[inline(always)]
     fn set_cores(&mut self, simd: S, cores: S::f64s) {
+        let is_zero = simd.less_than_or_equal_f64s(cores, simd.splat_f64s(self.zero_key));
         let reach = simd.select_f64s(
             simd.less_than_f64s(simd.splat_f64s(0.0), self.crowded),
-            just_below(simd, cores),
+            simd.select_f64s(is_zero, simd.splat_f64s(-1.0), just_below(simd, cores)),
             self.density.scale.above_ties_of(simd, cores),
         );
         (self.cores, self.bound) = (cores, simd.min_f64s(reach, self.window.high));
@@ -299,11 +311,14 @@ impl<'a, S: Simd> Search<'a, S> {
         run.items.resize(start + self.len, 0);
         let list = &mut run.items[start..];
         let mut count = 0;
-        for (keys, &point) in self.keys[..self.len].iter().zip(&self.points) {
-            list[count] = point;
-            count += usize::from(
-                (lanes::<S>(keys)[lane].to_bits() <= inside.to_bits()) & (point != own),
-            );
+        let candidates = self.keys[..self.len].chunks(64).zip(self.points.chunks(64));
+        for (keys, points) in candidates {
+            let is_inside = |keys| u64::from(lanes::<S>(keys)[lane].to_bits() <= inside.to_bits());
+            let mut kept = keys.iter().rev().fold(0, |kept, keys| 2 * kept + is_inside(keys));
+            for &point in &points[..keys.len()] {
+                list[count] = point;
+                (count, kept) = (count + usize::from((kept & 1 == 1) & (point != own)), kept >> 1);
+            }
         }
         if lanes::<S>(&self.least_beyond)[lane] <= bound {
             for (keys, &point) in self.keys[..self.len].iter().zip(&self.points) {

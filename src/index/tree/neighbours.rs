@@ -14,7 +14,7 @@ use crate::runtime::{Workers, memory, spans};
 use crate::{Dense, Result};
 
 /// After a packet whose lanes were all crowded, the next ones start so. One in this many tries again.
-const RETRY: usize = 8;
+const RETRY: usize = 16;
 
 impl Tree {
     /// The neighbourhoods, and the crowded points, whose lists are left empty. The budget decides
@@ -209,6 +209,7 @@ impl WithFold for Join<'_> {
                 let key = lanes::<S>(&search.cores)[lane];
                 *core_key = if key <= density.max_key { key } else { f64::INFINITY };
                 if lanes::<S>(&search.crowded)[lane] > 0.0 {
+                    *core_key = core_key.max(search.zero_key);
                     crowded.push((first + lane) as u32);
                     run.offsets.push(run.items.len());
                 } else {
