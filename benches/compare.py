@@ -4,6 +4,7 @@ python benches/compare.py            # the quick subset
 python benches/compare.py all
 python benches/compare.py low radius # some groups
 python benches/compare.py quality    # how good the clusters of AutoOPTICS are
+python benches/compare.py messy      # tables with dates, ties and weights, beside plain ones
 python benches/compare.py recall     # approximate fits
 python benches/compare.py queries    # how good and how quick the methods of a fitted model are
 """
@@ -15,6 +16,7 @@ from pathlib import Path
 
 import datasets
 import jobs
+import messy
 import numpy as np
 import quality
 import queries
@@ -25,6 +27,7 @@ from threadpoolctl import threadpool_info
 
 #: Groups that print tables of their own.
 REPORTS = {"quality": quality.main, "queries": queries.main, "recall": recall.main}
+REPORTS["messy"] = messy.main
 
 
 def run(job, X, params):
@@ -72,7 +75,8 @@ def report(cell):
         if key != "memory_goal"
     ]
     name = [] if cell.job is jobs.fit else [cell.job.__name__]
-    fields = [cell.data, " ".join(name + settings), seconds(ours), f"{ours.peak / 1e6:.0f}"]
+    times = seconds(ours) + (f" (first {ours.first:.3g})" if ours.first else "")
+    fields = [cell.data, " ".join(name + settings), times, f"{ours.peak / 1e6:.0f}"]
     return f"| {' | '.join(fields)} | {', '.join(ratios)} |"
 
 

@@ -124,6 +124,11 @@ def from_memory_map(X, **params):
     return fit_and_predict(mapped, copy_X=False, **params)
 
 
+@labels_of("labels_")
+def in_box(X, min_samples, boxsize):
+    return fit(X, min_samples=min_samples, metric_params={"boxsize": boxsize})
+
+
 def unlimited_fit(X, max_eps, **params):
     return fit(X, **params)
 

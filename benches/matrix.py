@@ -28,6 +28,8 @@ def python_distance(a, b):
 
 
 TREE = jobs.quitefastmst, 1.0
+#: From 100,000 rows.
+LARGE_TREE = jobs.quitefastmst, 0.35
 HDBSCAN = jobs.hdbscan_rs, 0.5
 NEIGHBOURS = jobs.sklearn_neighbours, 0.5
 PRODUCT = jobs.half_product, None
@@ -53,14 +55,19 @@ WIDE = ["wordnet_embeddings", "fashion_70k", "embeddings:4e4:384", "embeddings:6
 WIDE += ["overlapping:4e4:256", "mixture:5e4:768", "clumps:5e4:512"]
 
 GROUPS = {
+    "tree": [
+        cell(data, LARGE_TREE)
+        for data in [
+            *MAIN[:5],
+            *["lidar_autzen", "pixels_hubble", "tracks:5e5:2", "uniform:5e5:3", "mixture:1e5:9"],
+            *["manifold:1e5:12", "categories:1e5:12", "clumps:1e5:12"],
+        ]
+    ],
     "low": [
-        *(cell(data, TREE, HDBSCAN) for data in MAIN),
-        *(cell(data, TREE) for data in ["lidar_autzen", "pixels_hubble", "letter"]),
-        cell("classic_chameleon_t7_10k", TREE),
-        *(cell(data, TREE) for data in ["mixture:1e5:9", "mixture:5e4:16"]),
-        *(cell(data, TREE) for data in ["tracks:5e5:2", "uniform:5e5:3", "uniform:5e4:8"]),
-        *(cell(data, TREE) for data in ["manifold:1e5:12", "categories:1e5:12", "clumps:1e5:12"]),
-        cell("ratings:2e5:8", TREE),
+        *(cell(data, HDBSCAN) for data in MAIN[:5]),
+        *(cell(data, TREE, HDBSCAN) for data in MAIN[5:]),
+        *(cell(data, TREE) for data in ["letter", "classic_chameleon_t7_10k", "mixture:5e4:16"]),
+        *(cell(data, TREE) for data in ["uniform:5e4:8", "ratings:2e5:8"]),
         cell("mixture:5e5:1", HDBSCAN),
     ],
     "high": [
@@ -109,9 +116,9 @@ GROUPS = {
         cell("mixture:100:2", (jobs.validation, None), (jobs.sklearn_optics, 0.5)),
         cell("mixture:1e3:2", TREE),
         cell("mixture:1e4:2", TREE, (jobs.sklearn_optics, 1 / 500)),
-        cell("mixture:1e5:2", TREE),
+        cell("mixture:1e5:2", LARGE_TREE),
         cell("mixture:5e6:2", (jobs.fit, 13, "mixture:5e5:2")),
-        cell("mixture:1e7:2", TREE),
+        cell("mixture:1e7:2", LARGE_TREE),
     ],
     "min_samples": [
         *(
@@ -136,7 +143,7 @@ GROUPS = {
         for share in (0.3, 0.9)
     ],
     "threads": [
-        cell(data, (jobs.one_thread, 1 / 1.6))
+        cell(data, (jobs.one_thread, 1 / 1.8))
         for data in ["mixture:1e5:2", *MAIN[:5], "mixture:1e5:32"]
     ],
     "metrics": [
@@ -164,6 +171,10 @@ GROUPS = {
             metric="precomputed",
         ),
         cell("mixture:500:4", (jobs.sklearn_optics, 1), metric=python_distance),
+    ],
+    "box": [
+        cell(data, (jobs.euclidean_fit, 1.5), job=jobs.in_box, boxsize=size)
+        for data, size in [("uniform:5e5:2", 1), ("uniform:3e5:3", 1), ("mixture:3e5:3", 100)]
     ],
     "shapes": [cell(f"{shape}:3e5:2", (jobs.fit, 3, "mixture:3e5:2")) for shape in CLIFFS]
     + [cell("mixture:3e5:2")],

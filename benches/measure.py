@@ -25,6 +25,8 @@ class Measurement(NamedTuple):
     peak: int = 0
     #: What the job's ``check`` returned.
     summary: object = None
+    #: The time of the first run, which pays for its memory as a user's one fit does.
+    first: float | None = None
 
 
 class Timed(NamedTuple):
@@ -55,7 +57,7 @@ def _repeat(prepare, check, pipe):
         if isinstance(result, Timed):
             break
     pipe.send("timed")
-    pipe.send(Measurement(min(times), peak, check(result)))
+    pipe.send(Measurement(min(times), peak, check(result), times[0]))
 
 
 def measure(prepare, check=lambda result: None, timeout=TIMEOUT):

@@ -16,7 +16,7 @@ from datasets import SHAPES, mixture
 from optics_rs import OPTICS
 
 #: The seeds whose tables had the highest ratios at some time.
-WORST = []
+WORST = [7, 9, 20, 68, 91, 107, 118]
 
 
 class Table(NamedTuple):
@@ -155,5 +155,4 @@ def main(*seeds):
 
 
 if __name__ == "__main__":
-    measure.PATIENCE = 0.1
     main(*sys.argv[1:])
