@@ -5,19 +5,23 @@ BIN := .venv/bin
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src -name '*.rs')
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-python test-rust lint docs bench
 
 demo: .venv/built .venv/extra-demo
 	$(BIN)/python examples/demo.py
 
-test: .venv/built .venv/extra-test
-	cargo test --locked
+test: test-python test-rust
+
+test-python: .venv/built .venv/extra-test
 	$(BIN)/pytest
+
+test-rust:
+	cargo test --locked --features ndarray
 
 lint: .venv/built .venv/extra-lint
 	cargo fmt --check
-	cargo clippy --locked --all-targets --features python -- -D warnings
-	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps
+	cargo clippy --locked --all-targets --all-features -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps --features ndarray
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
@@ -35,12 +39,13 @@ bench: .venv/built .venv/extra-bench
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet maturin
+	$(BIN)/pip install --quiet maturin uv
 
 .venv/built: $(SOURCES) | $(BIN)/maturin
 	VIRTUAL_ENV=$(CURDIR)/.venv $(BIN)/maturin develop --release --locked
 	touch $@
 
+# uv installs PyTorch in a small part of the time that pip takes.
 .venv/extra-%: pyproject.toml | .venv/built
-	VIRTUAL_ENV=$(CURDIR)/.venv $(BIN)/maturin develop --release --locked --extras $*
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements pyproject.toml --extra $*
 	touch $@

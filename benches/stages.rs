@@ -1,12 +1,16 @@
 //! `cargo bench`: the whole fit, its stages, and the choices that its constants rest on.
 
+use std::cell::LazyCell;
 use std::num::NonZeroUsize;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main};
 use kiddo::{ImmutableKdTree, SquaredEuclidean};
-use optics_rs::{ClusterOrder, Dense, Optics, Predictor, Progress, Runtime, SearchMethod, Xi};
+use optics_rs::{
+    AutoOptics, ClusterOrder, Data, Dense, Metric, Model, Optics, Predictor, Progress, Runtime,
+    SearchMethod, Xi,
+};
 use rand::prelude::*;
 use rand_distr::StandardNormal;
 
@@ -134,6 +138,34 @@ fn stages(criterion: &mut Criterion) {
     });
 }
 
+/// Wide rows in single precision: the exact fit, an approximate one, and the questions to a model.
+fn embeddings(criterion: &mut Criterion) {
+    let (mut rng, len, columns) = (StdRng::seed_from_u64(0), 40_000, 256);
+    let mut normal =
+        |column: usize| rng.sample::<f32, _>(StandardNormal) / (8.0 + column as f32).sqrt();
+    let topics: Vec<f32> = (0..200 * columns).map(|at| normal(at % columns)).collect();
+    let values: Vec<f32> =
+        (0..len * columns).map(|at| topics[at % topics.len()] + normal(at % columns)).collect();
+    let rows = Dense::new(&values, columns).unwrap();
+    let (data, optics) = (Data::Stored(&rows, &Metric::Cosine), Optics::new(MIN_SAMPLES));
+    let mut group = group(criterion, "embeddings");
+    for recall in [1.0, 0.95] {
+        group.bench_function(format!("recall {recall}"), |bencher| {
+            bencher
+                .iter(|| assert!(Optics { recall, ..optics }.fit(data).unwrap().recall >= recall));
+        });
+    }
+    let auto = AutoOptics { recall: 0.95, ..AutoOptics::default() };
+    group.bench_function("auto", |bencher| bencher.iter(|| auto.fit(data).unwrap()));
+    let fit = LazyCell::new(|| auto.fit(data).unwrap());
+    let model = LazyCell::new(|| Model::new(optics, data, &fit.order, &fit.clustering).unwrap());
+    let new = Dense::new(&values[..200 * columns], columns).unwrap();
+    let new = Data::Stored(&new, &Metric::Cosine);
+    group.bench_function("predict", |bencher| bencher.iter(|| model.predict(new).unwrap()));
+    group
+        .bench_function("membership", |bencher| bencher.iter(|| model.membership_of(new).unwrap()));
+}
+
 /// Our tree against `kiddo`'s on the fit's self-join, building included, on one thread.
 fn self_join(criterion: &mut Criterion) {
     let values = mixture(ROWS, 2);
@@ -165,6 +197,6 @@ criterion_group! {
         .sample_size(10)
         .warm_up_time(Duration::from_millis(300))
         .measurement_time(Duration::from_secs(2));
-    targets = whole_fit, stages, self_join, columns, min_samples
+    targets = whole_fit, stages, embeddings, self_join, columns, min_samples
 }
 criterion_main!(benches);

@@ -39,6 +39,13 @@ impl<'a> From<Dense<'a>> for Data<'a> {
     }
 }
 
+/// Dense features of any type under the Euclidean distance.
+impl<'a, S: RowStore> From<&'a S> for Data<'a> {
+    fn from(rows: &'a S) -> Self {
+        Self::Stored(rows, &Metric::Euclidean)
+    }
+}
+
 impl Data<'_> {
     /// The number of rows.
     pub fn rows(&self) -> usize {

@@ -39,6 +39,14 @@ def embeddings(rows, columns, seed=0):
     return (X * spectrum).astype(np.float32), topics
 
 
+#: Names of `hard_embeddings`, each with a metric that it strains.
+HARD_CASES = [
+    *((name, "cosine") for name in ["plain", "zero rows", "near-copies", "ties and copies"]),
+    *((name, "euclidean") for name in ["sorted by class", "ties and copies", "far groups"]),
+    *((name, "euclidean") for name in ["one huge column", "tiny"]),
+]
+
+
 def hard_embeddings(rows, columns):
     """By name, wide rows that strain a filter or its limits."""
     X, topics = embeddings(rows, columns)

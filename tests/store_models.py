@@ -1,13 +1,11 @@
 """Pickles a small model of each kind, with its answers, as ``stored/<release>.pickle``.
 
-Run it once for each release that raises the format version, and never replace a file. Use the
-oldest NumPy that the package allows: NumPy 2 reads the arrays of NumPy 1, but not the reverse.
+Run it once for each release that raises the format version, and never replace a file.
 """
 
 import pickle
 from pathlib import Path
 
-import numpy as np
 from family import ROUTES, answers, arrays
 
 import optics_rs
@@ -33,8 +31,6 @@ def cases():
 
 
 if __name__ == "__main__":
-    if np.lib.NumpyVersion(np.__version__).major > 1:
-        raise SystemExit("NumPy 1 could not read these models. Run this under NumPy 1.")
     stored = pickle.dumps(cases(), protocol=4)
     with (FOLDER / f"{optics_rs.__version__}.pickle").open("xb") as file:
         file.write(stored)

@@ -13,7 +13,7 @@ import pytest
 from distributed import Client, LocalCluster
 from family import assert_same
 from numpy.testing import assert_array_equal
-from samples import embeddings, hard_embeddings
+from samples import HARD_CASES, embeddings, hard_embeddings
 from sklearn.base import clone
 from twin import assert_same_fit
 
@@ -92,8 +92,7 @@ def assert_left_empty(client):
         time.sleep(0.05)
 
 
-@pytest.mark.parametrize("name", HARD)
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("name", "metric"), HARD_CASES)
 def test_the_result_is_the_local_one(name, metric, client, requests):
     both(OPTICS(metric=metric), client, HARD[name])
     assert any(first != second for first, second in requests)

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from samples import embeddings, hard_embeddings
+from samples import HARD_CASES, embeddings, hard_embeddings
 from twin import assert_same_fit
 
 from optics_rs import HDBSCAN, OPTICS, AutoOPTICS, DeLiClu, _torch, run_on
@@ -34,8 +34,7 @@ def assert_same_on_device(model, X, **weights):
     assert_same_fit(there, model.fit(X, **weights))
 
 
-@pytest.mark.parametrize("name", HARD)
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("name", "metric"), HARD_CASES)
 def test_the_result_is_the_local_one(name, metric, answers):
     assert_same_on_device(OPTICS(metric=metric), HARD[name])
     assert answers

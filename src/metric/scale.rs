@@ -148,8 +148,8 @@ impl Scale {
         };
         // The margin covers the inexact exponent of a root, the least accurate of the shapes.
         let (step, margin) = (if self.rounds { 1.0 / DECIMALS } else { 0.0 }, 1e-12);
-        let low = key((level * (1.0 - margin) - step).max(0.0)) * (1.0 - 1e-14);
-        let high = key(level * (1.0 + margin) + step) * (1.0 + 1e-14);
+        let low = key((level * (1.0 - margin) - step - f64::MIN_POSITIVE).max(0.0)) * (1.0 - 1e-14);
+        let high = key(level * (1.0 + margin) + step + f64::MIN_POSITIVE) * (1.0 + 1e-14);
         [(low - f64::MIN_POSITIVE).max(0.0), high + f64::MIN_POSITIVE]
     }
 

@@ -4,6 +4,8 @@
 //! scaled if the metric asks for it, each time that they are read, which always gives the same bits.
 
 mod duplicates;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod store;
 
 use std::cell::Cell;

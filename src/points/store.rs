@@ -12,6 +12,7 @@ use crate::{Dense, Result};
 /// let rows = Dense::new(&[0f32, 1., 2., 10., 11., 12.], 1)?;
 /// let order = Optics::new(2).fit(Data::Stored(&rows, &Metric::Euclidean))?;
 /// assert_eq!(order.reachability[3], 8.0);
+/// assert_eq!(order, Optics::new(2).fit(&rows)?);
 /// # Ok::<(), optics_rs::Error>(())
 /// ```
 pub trait RowStore: Sync {
@@ -27,30 +28,14 @@ pub trait RowStore: Sync {
     /// Any error stops the computation, which returns it.
     fn read(&self, rows: &[u32], values: &mut [f64]) -> Result<()>;
 
-    /// Sets `sums` to [`Estimate::of`] each of the given rows. A store that holds its rows in memory
+    /// Sets `sums` to the estimates of each of the given rows. A store that holds its rows in memory
     /// can do so without a copy.
     ///
     /// # Errors
     /// As for [`Self::read`].
     #[doc(hidden)]
     fn estimate(&self, estimate: &Estimate, rows: &[u32], sums: &mut [f64]) -> Result<()> {
-        let mut values = vec![0.0; rows.len().min(16) * self.columns()];
-        for (rows, sums) in rows.chunks(16).zip(sums.chunks_mut(16)) {
-            let values = &mut values[..rows.len() * self.columns()];
-            self.read(rows, values)?;
-            vectorised(
-                pulp::Arch::new(),
-                #[inline(always)]
-                || {
-                    for ((sum, &row), values) in
-                        sums.iter_mut().zip(rows).zip(values.chunks_exact(self.columns()))
-                    {
-                        *sum = estimate.of(row, values);
-                    }
-                },
-            );
-        }
-        Ok(())
+        estimate.by_reading(self, rows, sums)
     }
 }
 
@@ -64,6 +49,32 @@ pub struct Estimate<'a> {
 }
 
 impl Estimate<'_> {
+    /// Sets `sums` to those of some rows, which are read a few at a time.
+    pub(crate) fn by_reading(
+        &self,
+        store: &(impl RowStore + ?Sized),
+        rows: &[u32],
+        sums: &mut [f64],
+    ) -> Result<()> {
+        let mut values = vec![0.0; rows.len().min(16) * store.columns()];
+        for (rows, sums) in rows.chunks(16).zip(sums.chunks_mut(16)) {
+            let values = &mut values[..rows.len() * store.columns()];
+            store.read(rows, values)?;
+            vectorised(
+                pulp::Arch::new(),
+                #[inline(always)]
+                || {
+                    for ((sum, &row), values) in
+                        sums.iter_mut().zip(rows).zip(values.chunks_exact(store.columns()))
+                    {
+                        *sum = self.of(row, values);
+                    }
+                },
+            );
+        }
+        Ok(())
+    }
+
     /// The sum for the row of this number.
     #[inline(always)]
     pub(crate) fn of<T: Copy + Into<f64>>(&self, number: u32, row: &[T]) -> f64 {

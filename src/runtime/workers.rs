@@ -185,9 +185,11 @@ impl<'a> Workers<'a> {
             }
             lock(&results).append(&mut finished);
         });
-        let mut results = std::mem::take(&mut *lock(&results));
-        results.sort_by_key(|&(number, _)| number);
-        results.into_iter().map(|(_, result)| result).collect()
+        // The tasks that were begun are the first ones. A sort would be compiled for every caller.
+        let finished = std::mem::take(&mut *lock(&results));
+        let mut in_order: Vec<_> = finished.iter().map(|_| None).collect();
+        finished.into_iter().for_each(|(number, result)| in_order[number] = Some(result));
+        in_order.into_iter().flatten().collect()
     }
 
     /// Runs a job of several stages on the current thread alone, as one task of [`Self::map`].
