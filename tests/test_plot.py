@@ -430,3 +430,17 @@ def test_the_dendrogram_has_the_colours_of_the_given_clustering():
     assert colours & {tuple(colour) for colour in PALETTE} == {tuple(NOISE), tuple(CLUSTERS[0])}
     with pytest.raises(ValueError, match="another fit"):
         plot.dendrogram(MODEL, OPTICS().fit(B[::-1]).clustering_)
+
+
+def test_a_map_of_an_array_names_its_axes():
+    X = np.random.default_rng(0).random((30, 2))
+    ax = plot.scatter(OPTICS(metric="haversine").fit(X), X)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("longitude", "latitude")
+
+
+def test_a_clustering_in_the_wrong_place_is_named():
+    model = OPTICS().fit(B)
+    with pytest.raises(TypeError, match="takes the fitted model first"):
+        plot.reachability(model.clustering_)
+    with pytest.raises(TypeError, match="X must be the rows to draw"):
+        plot.scatter(model, model.clustering_)

@@ -7,6 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
 from .._arrays import Matrix, dense, dense_batches, is_sparse
+from .._clustering import Clustering
 from .._flaws import unchecked_rows
 from .._messages import Floats
 from ._canvas import check_row_count
@@ -19,12 +20,16 @@ class Plane:
     """Two coordinates for each row, and their names. They are NaN if a row cannot be drawn."""
 
     def __init__(self, model: Any, X: Any) -> None:
+        if isinstance(X, Clustering):
+            raise TypeError("X must be the rows to draw. The Clustering comes after it.")
         names = [str(name) for name in getattr(X, "columns", [])]
         X, metric = unchecked_rows(X), getattr(model, "metric", None)
         check_row_count("X", X.shape[0], model)
+        self.is_map = X.shape[1] == 2 and metric == "haversine"
+        if self.is_map and not names:
+            names = ["latitude", "longitude"]
         names = names or [f"column {column}" for column in range(X.shape[1])]
         has_one_unit = X.shape[1] > 1
-        self.is_map = X.shape[1] == 2 and metric == "haversine"
         if X.shape[1] == 1:
             X = np.column_stack([dense(X), np.argsort(model.ordering_)])
             names.append("position in the ordering")
