@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import runpy
@@ -33,6 +34,15 @@ PAGES = [
 
 PUBLIC = {name: getattr(optics_rs, name) for name in optics_rs.__all__ if name != "__version__"}
 PUBLIC |= {f"plot.{name}": getattr(plot, name) for name in plot.__all__}
+METHODS = {
+    method.__qualname__: method
+    for owner in PUBLIC.values()
+    if inspect.isclass(owner)
+    for name in dir(owner)
+    if not name.startswith("_")
+    and inspect.isfunction(method := getattr(owner, name))
+    and method.__module__.startswith("optics_rs")
+}
 
 
 @pytest.fixture(autouse=True)
@@ -80,3 +90,15 @@ def test_page(page):
 
 def test_reference_lists_every_public_name():
     assert set(PUBLIC) <= set((ROOT / "docs/api.rst").read_text(encoding="utf-8").split())
+
+
+# Callers get a Node or an Explorer, and never make one.
+@pytest.mark.parametrize("name", sorted({*PUBLIC, *METHODS} - {"Node", "plot.Explorer"}))
+def test_docstring_stands_alone(name):
+    item = (PUBLIC | METHODS)[name]
+    text = inspect.getdoc(item)
+    heads = re.findall(r"^([\w, ]+) : ", text.partition("\nAttributes\n")[0], re.MULTILINE)
+    described = set(", ".join(heads).split(", "))
+    assert set(inspect.signature(item).parameters) - {"self"} <= described
+    assert ">>> " in text
+    assert not re.search(r"\b[Aa]s for `", text)

@@ -123,6 +123,13 @@ class AutoOPTICS(Queries):
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> from sklearn.datasets import make_blobs
+        >>> X, _ = make_blobs(400, centers=[[0, 0], [20, 0]], random_state=0)
+        >>> AutoOPTICS().fit(X).clustering_.n_clusters
+        2
         """
         _parameters.check(type(self).__name__, vars(self), metric=_metrics.RULE)
         with self._refit() as draft:

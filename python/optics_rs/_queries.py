@@ -31,8 +31,8 @@ class Queries(OutlierScores, Summaries):
         """The fitted clusters that new rows would join.
 
         A row that equals clustered rows takes their label. Any other takes the label of the fitted
-        row that makes it the cheapest offer, ``max(core distance, distance)``, if that is within
-        the cluster's level. Among equal offers the lowest row wins.
+        row from which it has the least reachability, ``max(core distance, distance)``, if that is
+        within the cluster's level. Ties go to the lowest row.
 
         Parameters
         ----------
@@ -109,8 +109,8 @@ class Queries(OutlierScores, Summaries):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), default=the fitted rows
-            New rows, as for `predict`. Without distances, a precomputed model gives each row one
-            entry, from the tree of predecessors.
+            New rows; for a precomputed model, their distances to the fitted rows. Without those, it
+            gives each fitted row one entry, from the tree of predecessors.
 
         Returns
         -------
@@ -149,8 +149,8 @@ class Queries(OutlierScores, Summaries):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
-            As for `predict`. The distances between new rows of a precomputed model are not known,
-            so those rows are compared by their distances to the fitted ones.
+            The rows to label and score. A precomputed model takes their distances to the fitted
+            rows, and compares new rows with each other by those.
         y : ignored
         sample_weight : array-like of shape (n_queries,), default=None
             How many rows each row of ``X`` counts as.

@@ -360,6 +360,11 @@ class HiCO(SubspaceModel):
     def local_directions(self, row: int) -> Floats:
         """The strong directions of a fitted row, strongest first.
 
+        Parameters
+        ----------
+        row : int
+            The row's number in the fitted data.
+
         Returns
         -------
         ndarray of shape (local_dimensionality_[row], n_features)

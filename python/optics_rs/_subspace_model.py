@@ -65,6 +65,15 @@ class SubspaceModel(Clusterer):
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from optics_rs import HiCO
+        >>> X = np.random.default_rng(0).random((600, 2))
+        >>> X[:300, 1] = 0.5 * X[:300, 0]
+        >>> HiCO().fit(X).summary()["dimensionality"]
+        array([1])
         """
         with self._refit() as draft:
             _parameters.check(type(self).__name__, vars(self), **self._rules)

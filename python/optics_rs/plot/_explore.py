@@ -32,7 +32,8 @@ def explore(model: Any, X: Any = None) -> Explorer:
     ----------
     model : fitted `OPTICS`, or another estimator with its extractions
     X : array-like or sparse matrix of shape (n_samples, n_columns), default=None
-        Points to colour beside the plot, as for `scatter`.
+        The fitted rows, or any coordinates for them, to colour beside the plot. More than two
+        columns are projected on their first two principal components.
 
     Returns
     -------
