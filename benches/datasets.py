@@ -78,6 +78,15 @@ def embeddings(rng, rows, columns):
     return X
 
 
+def separate(rng, rows, columns):
+    """Gaussians of about 2,500 rows each in float32, so far apart that most pairs are skipped."""
+    centres = rng.standard_normal((rows // 2500 + 1, columns), np.float32)
+    X = rng.standard_normal((rows, columns), np.float32)
+    for part in np.array_split(X, rows // 10_000 + 1):
+        part += 12 * centres[rng.integers(len(centres), size=len(part))]
+    return X
+
+
 def flung(rng, rows, columns):
     """One row in a hundred is spread a million times as wide as the others."""
     return rng.normal(size=(rows, columns)) * np.where(rng.random((rows, 1)) < 0.01, 1e6, 1)
@@ -110,6 +119,7 @@ SHAPES = {
     "categories": categories,
     "clumps": clumps,
     "embeddings": embeddings,
+    "separate": separate,
     "flung": flung,
     "one_hot": one_hot,
     "words": words,

@@ -1,6 +1,7 @@
 """The cells of the benchmark: data, a job, its parameters, and its peers with our goals."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import jobs
@@ -51,6 +52,7 @@ def wide(data, *peers, **params):
     return cell(data, *peers, arrange=single, **params)
 
 
+HAS_VNNI = "avx512_vnni" in Path("/proc/cpuinfo").read_text()
 WIDE = ["wordnet_embeddings", "fashion_70k", "embeddings:4e4:384", "embeddings:6e4:1536"]
 WIDE += ["overlapping:4e4:256", "mixture:5e4:768", "clumps:5e4:512"]
 
@@ -81,7 +83,7 @@ GROUPS = {
     ],
     "embeddings": [
         *(
-            wide(data, (jobs.half_product, 0.4), metric=metric)
+            wide(data, (jobs.half_product, 0.4 if HAS_VNNI else 1), metric=metric)
             for data in WIDE
             for metric in ["cosine", "euclidean"]
         ),

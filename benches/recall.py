@@ -1,24 +1,35 @@
 """Approximate fits: their time beside pynndescent's graph and EVoC, and what they lose.
 
-python benches/recall.py [data ...]
+python benches/recall.py [data ...] [--lengths 15 30]
 """
 
-import sys
+import argparse
+import time
 from functools import partial
 
 import datasets
 import numpy as np
-from measure import measure
+from measure import Timed, measure
 from quality import score
 from sklearn.preprocessing import normalize
 
 import optics_rs
 
-DATA = ["wordnet_embeddings", "fashion_70k", "word_vectors", "embeddings:1e5:384"]
+DATA = [
+    "wordnet_embeddings",
+    "fashion_70k",
+    "word_vectors",
+    "embeddings:1e5:384",
+    "embeddings:1e6:384",
+]
 NEIGHBOURS = 9
 
 #: pynndescent is given the first of these list lengths that reaches the recall.
-LADDER = [10, 12, 15, 20, 25, 30, 40, 60, 90]
+LENGTHS = [10, 12, 15, 20, 25, 30, 40, 60]
+RECALLS = [0.95, 0.99]
+
+#: From this many rows, the exact fit is left out.
+MOST_EXACT = 200_000
 
 #: Its recall is measured on this many rows.
 SAMPLE = 2000
@@ -60,34 +71,31 @@ def graph(X, length):
     ).neighbor_graph[0]
 
 
-def peer_graphs(X):
-    """Yields the time and the recall of ever longer lists."""
-    recall = graph_recall(X)
-    for length in LADDER:
+def peer_graphs(X, lengths):
+    """The time and the recall of ever longer lists, until they reach the highest recall."""
+    recall, found = graph_recall(X), []
+    graph(X[:5000].copy(), lengths[0])
+    for length in lengths:
+        start = time.perf_counter()
+        lists = graph(X, length)
+        found.append((time.perf_counter() - start, recall(lists)))
+        if found[-1][1] >= RECALLS[-1]:
+            break
+    return found
 
-        def compiled(length=length):
-            graph(X[:5000].copy(), length)
-            return partial(graph, X, length)
 
-        found = measure(compiled, recall, timeout=3600)
-        yield length, found.seconds, found.summary
-
-
-def speed(name, X, with_exact=True):
-    exact = timed(partial(fit, X, 1), facts) if with_exact else None
-    peers, (length, seconds, reached) = peer_graphs(X), (0, 0, 0)
-    for recall in (0.95, 0.99):
+def speed(name, X, lengths):
+    exact = timed(partial(fit, X, 1), facts) if len(X) < MOST_EXACT else None
+    peers = timed(lambda: Timed(0), lambda _: peer_graphs(X, lengths)).summary
+    for recall in RECALLS:
         ours = timed(partial(fit, X, recall), facts)
-        while reached < recall and length < LADDER[-1]:
-            length, seconds, reached = next(peers)
-        errors = np.divide(ours.summary, exact.summary)[1:] - 1 if exact else [np.nan] * 2
+        seconds, reached = next((peer for peer in peers if peer[1] >= recall), peers[-1])
         fields = [name, recall, f"{ours.summary[0]:.3f}", f"{ours.seconds:.3g}"]
-        fields += [
-            f"{ours.peak / X.nbytes:.2f}",
-            f"{ours.seconds / exact.seconds:.2f}" if exact else "",
-        ]
-        fields += [f"{ours.seconds / seconds:.2f} ({seconds:.3g} s for {reached:.3f})"]
-        fields += [f"{error:.2%}" for error in errors]
+        fields.append(f"{ours.peak / X.nbytes:.2f}")
+        fields.append(f"{ours.seconds / seconds:.2f} ({seconds:.3g} s for {reached:.3f})")
+        if exact:
+            fields.append(f"{ours.seconds / exact.seconds:.2f}")
+            fields += [f"{error:.2%}" for error in np.divide(ours.summary, exact.summary)[1:] - 1]
         print(f"| {' | '.join(map(str, fields))} |", flush=True)
 
 
@@ -110,15 +118,13 @@ def clusters(name, X, truth):
     print(f"| {name} | {' | '.join(fields)} |", flush=True)
 
 
-def main(names=DATA):
+def main(names=DATA, lengths=LENGTHS):
     loaded = {name: datasets.load(name, np.float32) for name in names}
     loaded = {name: X for name, X in loaded.items() if X is not None}
-    print(
-        "\n| data | recall | `recall_` | s | peak, of the input | of the exact fit's time ", end=""
-    )
-    print("| of pynndescent's | core distances | tree's weight |\n|---" + "|--:" * 8 + "|")
+    print("\n| data | recall | `recall_` | s | peak, of the input | of pynndescent's time ", end="")
+    print("| of the exact fit's | core distances | tree's weight |\n|---" + "|--:" * 8 + "|")
     for name, X in loaded.items():
-        speed(name, X, with_exact=len(X) < 500_000)
+        speed(name, X, lengths)
     print("\n| data | HDBSCAN\\* at 0.98 | exact | `AutoOPTICS` at 0.98 | exact | EVoC ", end="")
     print("| of EVoC's time |\n|---" + "|--:" * 6 + "|")
     for name, X in loaded.items():
@@ -127,4 +133,7 @@ def main(names=DATA):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or DATA)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", default=DATA)
+    parser.add_argument("--lengths", nargs="+", type=int, default=LENGTHS)
+    main(**vars(parser.parse_args()))

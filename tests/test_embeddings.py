@@ -4,7 +4,9 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_array_equal
 from samples import embeddings, hard_embeddings
 from scipy.spatial.distance import cdist
@@ -37,6 +39,13 @@ def test_each_type_gives_the_result_of_its_wide_copy(dtype, metric):
     assert_same_fit(narrow, wide)
     assert_array_equal(narrow.predict(X[:80]), wide.predict(X[:80].astype(float)))
     assert_array_equal(narrow.outlier_scores(), wide.outlier_scores())
+
+
+def test_embeddings_may_be_a_column_of_vectors_or_a_tensor():
+    tensor = torch.from_numpy(rows_of(np.float32, 200, 20)).bfloat16()
+    X = tensor.float().numpy()
+    for given in pd.Series(list(X)), pd.Series(X.tolist()), tensor:
+        assert_same_fit(OPTICS().fit(given), OPTICS().fit(X))
 
 
 def test_every_float16_is_read_exactly():

@@ -39,6 +39,10 @@ def as_matrix(
         X, options = canonical(X), options | {"copy": False}
     elif isinstance(X, np.matrix):
         X = np.asarray(X)
+    elif _is_column_of_vectors(X):
+        X = list(X)
+    elif str(getattr(X, "dtype", "")) == "torch.bfloat16":
+        X = X.float()
     options = {"accept_sparse": "csr", "dtype": np.float64} | options
     units = time_units(X)
     try:
@@ -53,6 +57,12 @@ def as_matrix(
             check_time_units(units, estimator, reset)
         X = check_array(np.where(X == NOT_A_TIME, np.nan, X), input_name=name, **options)
     return X
+
+
+def _is_column_of_vectors(X: Any) -> bool:
+    """Embeddings often come as one column of a table, whose cells are arrays or lists."""
+    is_column = len(getattr(X, "shape", ())) == 1 and str(getattr(X, "dtype", "")) == "object"
+    return is_column and len(X) > 0 and isinstance(next(iter(X)), np.ndarray | list | tuple)
 
 
 def check_finite(X: Matrix, *, allow_nan: bool) -> None:
