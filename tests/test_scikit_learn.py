@@ -59,7 +59,8 @@ def test_estimator_checks(estimator, check):
 def test_signatures(name):
     def parameters(module):
         listed = inspect.signature(getattr(module, name)).parameters.values()
-        return [(each.name, each.kind, each.default) for each in listed if each.name != "verbose"]
+        ours = {"verbose", "copy_X", "recall"}
+        return [(each.name, each.kind, each.default) for each in listed if each.name not in ours]
 
     assert parameters(optics_rs) == parameters(sklearn.cluster)
 

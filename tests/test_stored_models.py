@@ -31,6 +31,9 @@ def restore(model, state):
 def test_the_models_of_every_release_answer_as_they_did(release):
     for name, (stored, X, expected) in pickle.loads(release.read_bytes()).items():
         found = observe(stored, X, {key.split(".")[1] for key in expected})
+        if (release.stem, name) == ("0.1.0", "FastOPTICS"):
+            # Its predict took some of its own noise into clusters, which the changelog ends.
+            expected[".predict"] = expected[".fit.labels_"]
         for key, values in expected.items():
             if values.dtype.kind == "f":
                 assert_allclose(found[key], values, rtol=1e-12, err_msg=name + key)

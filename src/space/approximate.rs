@@ -149,7 +149,7 @@ fn truths(
     let parts = workers.map_with(points.chunks(size), Batch::default, |batch, points| {
         let mut truths = Vec::new();
         batch.set_points(points.iter().copied());
-        scanner.near(batch, density, workers, &mut |pool| {
+        scanner.near(batch, &Truth::wider(density), workers, &mut |pool| {
             truths.push(Truth::new(points[truths.len()], pool, density, scanner.rows()));
             Ok(())
         })?;

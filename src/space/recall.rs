@@ -25,6 +25,10 @@ const MOST_NEIGHBOURS: usize = 16;
 /// need not store them.
 const MOST_TIES: usize = 8;
 
+/// The mean core distance of the sample may grow by this share. Where fewer than 95 % of the neighbours
+/// are asked for, it may grow as the misses do.
+const MOST_GROWTH: f64 = 0.004;
+
 /// The choice of an approximate route.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Depth {
@@ -39,16 +43,39 @@ pub(super) struct Truth {
     pub row: u32,
     size: usize,
     neighbours: Vec<u32>,
+    /// The distances of the neighbours and of some points beyond them, in ascending order.
+    distances: Vec<f64>,
 }
 
 impl Truth {
-    /// `pool` is the neighbourhood of `point`, and `rows` gives the row of each point.
+    /// The neighbourhoods to search for: larger than the fit's, to show where a core distance would
+    /// move to.
+    pub fn wider<'a>(density: &Density<'a>) -> Density<'a> {
+        let larger = density.min_samples.saturating_mul(3);
+        let is_possible = density.masses.check(larger).is_ok();
+        let min_samples = if is_possible { larger } else { density.min_samples };
+        Density::new(min_samples, f64::INFINITY, density.masses, density.scale)
+    }
+
+    /// `pool` is the [wider](Self::wider) neighbourhood of `point`, and `rows` gives the row of each point.
     pub fn new(point: u32, pool: &Pool, density: &Density, rows: &[u32]) -> Self {
-        let others = pool.members(density).filter(|member| member.point != point);
+        let (wider, mut own) = (Self::wider(density), pool.clone());
+        own.thin(density);
+        let others = own.members(density).filter(|member| member.point != point);
         let mut all: Vec<u32> = others.map(|member| rows[member.point as usize]).collect();
         all.sort_unstable();
         let neighbours = spread_sample(all.len(), MOST_NEIGHBOURS).map(|at| all[at]).collect();
-        Self { row: rows[point as usize], size: all.len(), neighbours }
+        let others = pool.members(&wider).filter(|member| member.point != point);
+        let mut distances: Vec<f64> =
+            others.map(|member| density.scale.level(member.key)).collect();
+        distances.sort_unstable_by(f64::total_cmp);
+        Self { row: rows[point as usize], size: all.len(), neighbours, distances }
+    }
+
+    /// About the core distance, if this share of the near points is found.
+    fn core_distance(&self, share: f64) -> f64 {
+        let rank = ((self.size as f64 / share).round() as usize).min(self.distances.len());
+        rank.checked_sub(1).map_or(0.0, |at| self.distances[at])
     }
 }
 
@@ -79,8 +106,8 @@ pub(super) struct Evidence<'a> {
 }
 
 impl Evidence<'_> {
-    /// The least depth whose recall is at least a standard error above `recall`, unless the exact fit
-    /// is as cheap.
+    /// The least depth whose recall is at least a standard error above `recall`, and that keeps the
+    /// core distances close, unless the exact fit is as cheap.
     pub fn depth(&self, recall: f64, points: Points, workers: &Workers) -> Result<Option<Depth>> {
         let Self { cells, rows, homes, truths, typical_size } = *self;
         let listed: usize = truths.iter().map(|truth| truth.size).sum();
@@ -126,6 +153,8 @@ impl Evidence<'_> {
     /// Each pair is its depth, the number of its truth, and its other row. They are sorted.
     fn least_depth(&self, pairs: &[(usize, usize, u32)], recall: f64) -> Option<(usize, f64)> {
         let count = self.truths.iter().filter(|truth| truth.size > 0).count() as f64;
+        let cores: f64 = self.truths.iter().map(|truth| truth.core_distance(1.0)).sum();
+        let most_cores = cores * (1.0 + MOST_GROWTH * ((1.0 - recall) / 0.05).max(1.0));
         let (mut shares, mut sum, mut squares) = (vec![0.0; self.truths.len()], 0.0, 0.0);
         for found in pairs.chunk_by(|a, b| a.0 == b.0).filter(|found| found[0].0 < usize::MAX) {
             for &(_, number, _) in found {
@@ -136,7 +165,9 @@ impl Evidence<'_> {
             }
             let mean: f64 = sum / count;
             let error = ((squares / count - mean * mean).max(0.0) / count).sqrt();
-            if mean - error >= recall {
+            let cores =
+                || self.truths.iter().zip(&shares).map(|(at, &share)| at.core_distance(share));
+            if mean - error >= recall && cores().sum::<f64>() <= most_cores {
                 // A sample with no miss does not show that there is none.
                 return Some((found[0].0, mean.min(1.0 - 0.5 / pairs.len() as f64).max(recall)));
             }

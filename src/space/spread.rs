@@ -52,7 +52,11 @@ impl Plan<'_> {
         let masses = duplicates.masses(&exact.rows, self.masses)?;
         let density = self.density(&masses, geometry);
         let truths = |sample: &[u32]| {
-            let pools = SpreadSearch::new(&exact, formed).near_points(sample, &density, workers)?;
+            let pools = SpreadSearch::new(&exact, formed).near_points(
+                sample,
+                &Truth::wider(&density),
+                workers,
+            )?;
             let truth = |(&point, pool)| Truth::new(point, pool, &density, &exact.rows);
             Ok(sample.iter().zip(&pools).map(truth).collect())
         };
