@@ -46,7 +46,7 @@ impl Heights {
         memory::expect(len, size_of::<f64>())?;
         let mut sample: Vec<f64> = measured.clone().map(|point| spreads[point]).collect();
         let mean = |sum: f64| sum / sample.len().max(1) as f64;
-        let mean_spread = mean(sample.iter().sum()).max(LEAST_SPREAD);
+        let mean_spread = mean(sum_in_any_order(sample.iter().copied())).max(LEAST_SPREAD);
         let listed = mean(measured.clone().map(|at| graph.distances(at).len() as f64).sum());
 
         // A geometric mean of weights follows rounded data, and ignores one much repeated row.
@@ -54,7 +54,7 @@ impl Heights {
         let weights = measured.clone().map(|point| graph.weights[point]);
         if weights.clone().zip(weights.skip(1)).any(|(a, b)| a != b) {
             let logs = workers.tabulate(len, |point| graph.weights[point].ln())?;
-            let typical = mean(measured.clone().map(|point| logs[point]).sum());
+            let typical = mean(sum_in_any_order(measured.clone().map(|point| logs[point])));
             drops = workers.tabulate(len, |point| {
                 let own = graph.counts(point).then_some(logs[point]);
                 let all = graph.list(point).map(|link| logs[link.to as usize]).chain(own);
@@ -64,7 +64,7 @@ impl Heights {
             let steps = measured.flat_map(|point| {
                 graph.list(point).next().map(|link| logs[point] - logs[link.to as usize])
             });
-            weight_variance = mean(steps.map(|step| step * step / 2.0).sum());
+            weight_variance = mean(sum_in_any_order(steps.map(|step| step * step / 2.0)));
         }
 
         let raw = workers.tabulate(len, |point| match graph.distances(point) {
@@ -97,6 +97,13 @@ impl Heights {
         let own = distance.ln() + GAP_ERRORS * self.error - a.min(b);
         own.max(self.of_points[ends[0]]).max(self.of_points[ends[1]])
     }
+}
+
+/// A sum of logarithms or their squares in fixed point, so that it does not depend on how an index
+/// has numbered the points.
+fn sum_in_any_order(terms: impl Iterator<Item = f64>) -> f64 {
+    const ONE: f64 = (1u64 << 40) as f64;
+    terms.map(|term| i128::from((term * ONE) as i64)).sum::<i128>() as f64 / ONE
 }
 
 /// The spread of a list of ascending distances. Those that tie with the last say nothing, and
