@@ -3,6 +3,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src -name '*.rs')
+# Cargo schedules its own jobs, and would warn that it cannot reach those of make.
+unexport MAKEFLAGS MFLAGS
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
 .PHONY: demo test test-python test-rust lint docs bench

@@ -205,7 +205,10 @@ def test_nothing_stays_once_the_model_is_gone(client):
     assert_left_empty(client)
 
 
-def test_ctrl_c_cancels_the_tasks(client, requests):
+def test_ctrl_c_cancels_the_tasks(client, requests, request):
+    # A shell starts its background jobs with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     requests.before = lambda count: count == 7 and signal.raise_signal(signal.SIGINT)
     with run_on(client), pytest.raises(KeyboardInterrupt):
         OPTICS().fit(X)

@@ -29,4 +29,10 @@ def our_class(monkeypatch, request):
     if request.node.name == "test_hdbscan_algorithms[haversine-ball_tree]":
         reason = "its data has latitudes beyond the poles, which are refused"
         request.applymarker(pytest.mark.xfail(reason=reason, raises=ValueError, strict=True))
+    if (
+        request.node.originalname == "test_hdbscan_precomputed_copy"
+        and "False" in request.node.name
+    ):
+        reason = "it expects the input to be overwritten, which never happens here"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     monkeypatch.setattr(suite, "HDBSCAN", HDBSCAN)

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from family import ESTIMATORS, ROUTES, answers, assert_same, flats, questions
+from family import arrays as parts_of
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -158,8 +159,9 @@ def ask_all(model, X, causes):
             if isinstance(answer, Clustering):
                 assert_sound(answer, X.shape[0])
             else:
-                is_sound = model.labels_ != -3 if len(answer) == X.shape[0] else True
-                assert not (np.isnan(answer).T & is_sound).any(), name
+                for key, values in parts_of(answer).items():
+                    is_sound = model.labels_ >= -1 if values.shape[:1] == X.shape[:1] else True
+                    assert not ((values != values).T & is_sound).any(), name + key
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

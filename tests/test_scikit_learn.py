@@ -111,7 +111,7 @@ def test_the_public_attributes_are_the_same():
 
     for method in ("xi", "dbscan"):
         ours, theirs = (kind(cluster_method=method) for kind in (OPTICS, sklearn.cluster.OPTICS))
-        assert fitted(ours) == fitted(theirs)
+        assert fitted(ours) == fitted(theirs) | {"recall_"}
 
 
 def test_pipelines():

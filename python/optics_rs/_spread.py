@@ -102,11 +102,7 @@ class SpreadRows:
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
         """Arguments that are `Remade` arrive as their values."""
-        if self.client.status != "running":
-            raise RuntimeError(
-                "The fitted rows were on a Dask cluster whose client is closed. Pickle a model "
-                "while its client lives, to use it without one."
-            )
+        _check_running(self.client)
         given = [value() if isinstance(value, Remade) else value for value in arguments]
         key = f"optics_rs.{function.__name__.lstrip('_')}-{uuid.uuid4().hex}"
         return self.client.submit(function, *given, key=key)
@@ -211,13 +207,23 @@ class Calls:
             self._rows.client.cancel(futures)
 
 
+def _check_running(client: Any) -> None:
+    if client.status != "running":
+        raise RuntimeError(
+            "The rows are on a Dask cluster whose client is closed. Pickle a model while its "
+            "client lives, to use it without one."
+        )
+
+
 def slots(client: Any) -> int:
     """How many tasks run at once."""
+    _check_running(client)
     return max(1, int(sum(client.nthreads().values())))
 
 
 def _block_rows(client: Any, shape: tuple[int, ...], dtype: Any) -> int:
     """The fewest equal blocks that fit the workers' memory, and whose pairs keep them all busy."""
+    _check_running(client)
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
     limits = [at["memory_limit"] / at["nthreads"] for at in workers if at["memory_limit"]]
     most_bytes = min([_BLOCK_BYTES, *(limit / _BLOCKS_IN_MEMORY for limit in limits)])
