@@ -45,10 +45,6 @@ class Block:
         # Codes take a byte for each value.
         return self.rows.nbytes + self.rows.size
 
-    @property
-    def nbytes(self) -> int:
-        return self.__sizeof__()
-
 
 class Remade:
     """A future that is made again if Dask has given it up.

@@ -16,7 +16,7 @@ from torch import Tensor
 #: Bounds are first reduced to the least of so many, and only such panels as pass are read again.
 _PANEL = 64
 
-#: The bounds of two blocks of this size take 4 GB. Larger ones are no quicker.
+#: The bounds of two blocks of this size take 4 GB.
 _MOST_ROWS = 32768
 
 #: On the CPU, a job of this size is short enough for Ctrl-C.
@@ -127,7 +127,7 @@ def _hits(
     """What the rows of ``bounds`` find among its columns, unless that is more than ``most``."""
     own = torch.from_numpy(limits).to(bounds.device)[:, None]
     panels = bounds.view(len(bounds), -1, _PANEL)
-    # Reducing in the order of memory is several times quicker.
+    # Both sides are reduced in the order in which the bounds are stored.
     is_stored_so = bounds.stride(1) == 1
     least = panels.amin(2) if is_stored_so else panels.permute(1, 2, 0).amin(1).T
     least = least[: len(limits)]
