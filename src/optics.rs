@@ -2,9 +2,10 @@
 
 use crate::error::ensure;
 use crate::graph::{Graph, Serves, SharedEdges};
-use crate::index::{Density, Masses};
 use crate::metric::scale::Scale;
+use crate::neighbours::Density;
 use crate::ordering::{walk_edges, walk_graph};
+use crate::points::Masses;
 use crate::runtime::Workers;
 use crate::space::{Plan, SearchMethod, Space, View};
 use crate::{ClusterOrder, Data, Result, Runtime};

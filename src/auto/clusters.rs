@@ -34,9 +34,9 @@ impl<'a> Clusters<'a> {
     ) -> Result<Self> {
         let mut core_distances = workers
             .tabulate(graph.len(), |point| graph.in_metric(heights.of_points[point].exp()))?;
-        for (own, &(point, floor)) in (count_of(&draft) as u32..).zip(piles) {
+        for (own, &(point, resolution)) in (count_of(&draft) as u32..).zip(piles) {
             draft[point] = if graph.weights[point] >= least { own } else { NONE };
-            core_distances[point] = floor;
+            core_distances[point] = resolution;
         }
         let (of_points, regions) = settle(graph, heights, &draft, least, workers)?;
         let mut levels = vec![0.0f64; regions.regions.len()];
@@ -79,24 +79,24 @@ impl<'a> Clusters<'a> {
     }
 }
 
-/// The piles that are clusters of their own, each with its floor. Those are the ones that the exact
+/// The piles that are clusters of their own, each with its resolution. Those are the ones that the exact
 /// fit finds denser than their distance to anything else, and a point that is all the data.
 pub(super) fn lone_piles(
     graph: &Graph,
     exact: &Exact,
     workers: &Workers,
 ) -> Result<Vec<(usize, f64)>> {
-    let mut floors = Vec::new();
+    let mut resolutions = Vec::new();
     if graph.weights.iter().any(|&weight| weight >= FEWEST as f64) {
-        floors = exact.order()?.extract().pile_floors(workers)?;
+        resolutions = exact.order()?.extract().pile_resolutions(workers)?;
     }
     let lone = |point: usize| {
-        let floor = floors.get(graph.rows[point] as usize).copied().unwrap_or(0.0);
+        let resolution = resolutions.get(graph.rows[point] as usize).copied().unwrap_or(0.0);
         let nearest =
             graph.distances(point).first().map_or(f64::INFINITY, |&at| graph.in_metric(at));
-        // A floor can be that very distance, but for rounding.
-        let is_far = floor > 0.0 && 2.0 * floor < nearest;
-        (graph.counts(point) && (is_far || graph.counted == 1)).then_some((point, floor))
+        // A resolution can be that very distance, but for rounding.
+        let is_far = resolution > 0.0 && 2.0 * resolution < nearest;
+        (graph.counts(point) && (is_far || graph.counted == 1)).then_some((point, resolution))
     };
     Ok((0..graph.len()).filter_map(lone).collect())
 }

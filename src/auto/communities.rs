@@ -13,8 +13,8 @@ use super::graph::Graph;
 use super::heights::Heights;
 use super::regions::{count_of, ordered_bits, renumbered};
 use crate::Result;
-use crate::index::Run;
 use crate::input::NONE;
+use crate::neighbours::Run;
 use crate::runtime::{Workers, memory};
 
 /// Two communities of average size merge if one link in this many of either leads to the other.

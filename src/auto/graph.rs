@@ -4,11 +4,11 @@
 //! weight and is the first of its copies. Other points have lists, but are in none.
 
 use crate::graph::UnionFind;
-use crate::index::{Density, Masses, Run};
 use crate::input::NONE;
-use crate::query::{Neighbour, Neighbours};
+use crate::neighbours::{Density, Run};
+use crate::points::Masses;
 use crate::runtime::{Workers, prefetch, spans};
-use crate::space::View;
+use crate::space::{Neighbour, Neighbours, View};
 use crate::{Optics, Result};
 
 /// The longest list. Fifteen neighbours measure a density to within a quarter, and seldom reach

@@ -23,8 +23,8 @@ mod regions;
 mod walls;
 
 use crate::error::ensure;
-use crate::index::Masses;
 use crate::input::NONE;
+use crate::points::Masses;
 use crate::runtime::Workers;
 use crate::space::{Space, View};
 use crate::{ClusterOrder, Clustering, Data, Optics, Result, Runtime, Valley};

@@ -4,8 +4,8 @@ use super::graph::Graph;
 use super::heights::{Heights, quantile};
 use super::regions::count_of;
 use crate::Result;
-use crate::index::Run;
 use crate::input::NONE;
+use crate::neighbours::Run;
 use crate::runtime::{Workers, memory};
 
 /// The heights of an even background lie within this many errors of their middle.

@@ -14,8 +14,8 @@ use super::points::{Points, add_to_parent, measure};
 use super::spanning::{Link, cycle, sorted_links};
 use super::{NOISE, Node};
 use crate::Result;
-use crate::index::Masses;
 use crate::input::NONE;
+use crate::points::Masses;
 use crate::runtime::{Workers, memory};
 
 /// A group of points that leaves the tree at one level.
@@ -31,7 +31,7 @@ pub(super) struct CondensedTree {
     /// As in a [`Clustering`](super::Clustering), without labels.
     pub nodes: Vec<Node>,
     /// By node: the lowest level at which it exists.
-    pub floors: Vec<f64>,
+    pub bottoms: Vec<f64>,
     /// By node: the mass of its points.
     pub masses: Vec<f64>,
     /// By point.
@@ -90,7 +90,7 @@ impl CondensedTree {
         let Growth { clusters, exits, exit_masses, .. } = growth;
         let mut tree = Self {
             nodes: Vec::new(),
-            floors: Vec::new(),
+            bottoms: Vec::new(),
             masses: Vec::new(),
             owners: Vec::new(),
             exits,
@@ -116,15 +116,15 @@ impl CondensedTree {
         let mut homes: Vec<u32> = (0..clusters.len() as u32).collect();
         let home_at = |homes: &[u32], cluster: u32, level: f64| {
             let parent = clusters[cluster as usize].parent as usize;
-            let is_late = clusters.get(parent).is_some_and(|parent| parent.floor == level);
+            let is_late = clusters.get(parent).is_some_and(|parent| parent.bottom == level);
             if is_late { homes[parent] } else { cluster }
         };
         for (number, cluster) in clusters.iter().enumerate().rev() {
-            homes[number] = home_at(&homes, number as u32, cluster.floor);
+            homes[number] = home_at(&homes, number as u32, cluster.bottom);
         }
         let draft = |cluster: &Cluster| Node {
             parent: homes.get(cluster.parent as usize).map(|&home| home as usize),
-            level: cluster.floor,
+            level: cluster.bottom,
             ..Node::default()
         };
         let mut drafts: Vec<Node> = clusters.iter().map(draft).collect();
@@ -143,7 +143,7 @@ impl CondensedTree {
         for &child in &kept {
             add_to_parent(&mut drafts, child);
             if let Some(parent) = drafts[child].parent {
-                drafts[parent].split_level = Some(clusters[parent].floor);
+                drafts[parent].split_level = Some(clusters[parent].bottom);
             }
         }
         kept.sort_by_cached_key(|&at| (drafts[at].span[0] as u32, Reverse(drafts[at].size as u32)));
@@ -158,7 +158,7 @@ impl CondensedTree {
             ..node
         };
         self.nodes = kept.iter().map(|&at| renumbered(drafts[at])).collect();
-        self.floors = kept.iter().map(|&at| clusters[at].floor).collect();
+        self.bottoms = kept.iter().map(|&at| clusters[at].bottom).collect();
         self.owners = owners;
         Ok(())
     }
@@ -183,7 +183,7 @@ impl CondensedTree {
 
     /// The level at which a node splits off its parent; infinite for a root.
     pub fn birth(&self, node: usize) -> f64 {
-        self.nodes[node].parent.map_or(f64::INFINITY, |parent| self.floors[parent])
+        self.nodes[node].parent.map_or(f64::INFINITY, |parent| self.bottoms[parent])
     }
 
     pub fn exit(&self, point: usize) -> Option<Exit> {
@@ -250,9 +250,9 @@ struct Slot {
     value: u32,
 }
 
-/// Clusters merge two at a time, so a parent may have the floor of its child.
+/// Clusters merge two at a time, so a parent may have the bottom of its child.
 struct Cluster {
-    floor: f64,
+    bottom: f64,
     parent: u32,
     /// An ancestor, or itself if it has none.
     shortcut: u32,
@@ -349,9 +349,9 @@ impl Growth {
         }
     }
 
-    fn add_cluster(&mut self, floor: f64) -> u32 {
+    fn add_cluster(&mut self, bottom: f64) -> u32 {
         let number = self.clusters.len() as u32;
-        self.clusters.push(Cluster { floor, parent: NONE, shortcut: number });
+        self.clusters.push(Cluster { bottom, parent: NONE, shortcut: number });
         number
     }
 

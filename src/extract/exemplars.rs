@@ -4,13 +4,13 @@ use super::Extractor;
 use super::checks::check_len;
 use crate::Result;
 use crate::error::ensure;
-use crate::index::Run;
+use crate::neighbours::Run;
 use crate::runtime::memory;
 
 impl Extractor<'_> {
     /// For each of `n_clusters` labels, up to `n` of its rows, by rising core distance.
     ///
-    /// A pile counts at its floor, so copies alone make no row typical. Rows without weight and
+    /// A pile counts at its resolution, so copies alone make no row typical. Rows without weight and
     /// further copies of a row come last. Ties go to the lowest row.
     ///
     /// ```

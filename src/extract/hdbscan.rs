@@ -75,19 +75,19 @@ impl Extractor<'_> {
             let clusters = tree.label_outermost(&chosen);
 
             let root = tree.lone_root().filter(|&root| chosen[root]);
-            let ceiling = root.map_or(f64::INFINITY, |root| tree.floors[root].max(epsilon));
-            let floors: Vec<_> = clusters.iter().map(|&node| tree.floors.get(node?)).collect();
+            let top = root.map_or(f64::INFINITY, |root| tree.bottoms[root].max(epsilon));
+            let bottoms: Vec<_> = clusters.iter().map(|&node| tree.bottoms.get(node?)).collect();
             let probabilities = workers.tabulate(points.len(), |point| {
-                let exit = tree.exit(point).filter(|exit| exit.level <= ceiling);
-                exit.and_then(|exit| Some(share(*floors[exit.node as usize]?, exit.level)))
+                let exit = tree.exit(point).filter(|exit| exit.level <= top);
+                exit.and_then(|exit| Some(share(*bottoms[exit.node as usize]?, exit.level)))
                     .unwrap_or(0.0)
             })?;
             let (owners, nodes) =
                 (std::mem::take(&mut tree.owners), std::mem::take(&mut tree.nodes));
             let mut clustering = Clustering::new(owners, nodes, workers)?;
-            if ceiling < f64::INFINITY {
+            if top < f64::INFINITY {
                 for (point, label) in clustering.labels.iter_mut().enumerate() {
-                    if tree.exit(point).is_some_and(|exit| exit.level > ceiling) {
+                    if tree.exit(point).is_some_and(|exit| exit.level > top) {
                         *label = NOISE;
                     }
                 }
@@ -172,15 +172,15 @@ impl Extractor<'_> {
     }
 }
 
-/// `floor / level`, but at most 1, and 1 for two zeros.
-fn share(floor: f64, level: f64) -> f64 {
-    if level <= floor { 1.0 } else { floor / level }
+/// `bottom / level`, but at most 1, and 1 for two zeros.
+fn share(bottom: f64, level: f64) -> f64 {
+    if level <= bottom { 1.0 } else { bottom / level }
 }
 
 impl CondensedTree {
     /// By node: the lowest level that it or any descendant reaches.
     fn lowest_levels(&self) -> Vec<f64> {
-        let mut lowest = self.floors.clone();
+        let mut lowest = self.bottoms.clone();
         for (child, node) in self.nodes.iter().enumerate().rev() {
             if let Some(parent) = node.parent {
                 lowest[parent] = lowest[parent].min(lowest[child]);

@@ -22,7 +22,7 @@ use super::plot::highest;
 use super::{Clustering, Extractor, Node, Plot};
 use crate::Result;
 use crate::error::ensure;
-use crate::index::Masses;
+use crate::points::Masses;
 use crate::runtime::{Workers, memory};
 
 /// A node that splits at this share of its parent's split level, or above, hands over its children.

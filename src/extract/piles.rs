@@ -1,27 +1,27 @@
 //! Gives each *pile* a finite density. A pile is equal rows whose weight reaches `min_samples`.
 //!
 //! Its core distance is zero, which says only that its rows are closer than the data can show.
-//! Taken at its word, any pile would outweigh every true cluster. So each gets a *floor*, and no
+//! Taken at its word, any pile would outweigh every true cluster. So each gets a *resolution*, and no
 //! link in or near it counts as lower than that. Data without piles is left as it is.
 //!
-//! The floors come from a first condensed tree, in which no point counts for more than a fifth of
+//! The resolutions come from a first condensed tree, in which no point counts for more than a fifth of
 //! a cluster, so that copies alone make none. Its most stable nodes are *bodies*, if they hold
 //! enough evidence that their points are samples of one continuous cluster.
 //!
-//! - A pile in a body is a repeated or rounded sample. Its floor is the level at which it leaves
+//! - A pile in a body is a repeated or rounded sample. Its resolution is the level at which it leaves
 //!   that tree, so it is no denser than the rows around it.
-//! - A pile far from every body is a cluster of its own. Its floor is the typical level of the
+//! - A pile far from every body is a cluster of its own. Its resolution is the typical level of the
 //!   bodies, which is far below the level at which it meets anything else.
 //!
 //! Take a blob whose rows lie about 0.1 apart, and whose outermost rows join it at 0.5. A pile in
-//! its middle gets a floor near 0.1, and changes nothing. A pile at distance 10 gets the floor 0.1
+//! its middle gets a resolution near 0.1, and changes nothing. A pile at distance 10 gets the resolution 0.1
 //! too, and so is a cluster from level 10 down to 0.1.
 
 use super::condensed::CondensedTree;
 use super::points::Points;
 use super::{Extractor, Hdbscan};
 use crate::Result;
-use crate::index::Masses;
+use crate::points::Masses;
 use crate::runtime::{Workers, memory};
 
 /// The fewest distinct rows that can show a density: the default `min_samples`.
@@ -42,21 +42,21 @@ pub(super) fn most_of_one_point(masses: &Masses, min_samples: usize) -> f64 {
 }
 
 impl<'a> Extractor<'a> {
-    /// The distinct points, with no level below a pile's floor.
+    /// The distinct points, with no level below a pile's resolution.
     pub(super) fn points(&self, workers: &Workers) -> Result<Points<'a>> {
         let mut points = Points::new(self, workers)?;
-        if let Some(floors) = points.floors(self.min_samples, workers)? {
-            points.raise_to(floors);
+        if let Some(resolutions) = points.resolutions(self.min_samples, workers)? {
+            points.raise_to(resolutions);
         }
         Ok(points)
     }
 
-    /// By row: the floor of its pile, or zero if it is in none. It is empty if there are no piles.
-    pub(crate) fn pile_floors(&self, workers: &Workers) -> Result<Vec<f64>> {
+    /// By row: the resolution of its pile, or zero if it is in none. It is empty if there are no piles.
+    pub(crate) fn pile_resolutions(&self, workers: &Workers) -> Result<Vec<f64>> {
         self.check()?;
         let points = Points::new(self, workers)?;
-        let floors = points.floors(self.min_samples, workers)?;
-        floors.map_or(Ok(Vec::new()), |floors| points.by_row(floors, workers))
+        let resolutions = points.resolutions(self.min_samples, workers)?;
+        resolutions.map_or(Ok(Vec::new()), |resolutions| points.by_row(resolutions, workers))
     }
 }
 
@@ -69,8 +69,8 @@ struct Body {
 }
 
 impl Points<'_> {
-    /// By point: the floor of a pile, and zero for any other. `None` if there is no pile.
-    fn floors(&self, min_samples: usize, workers: &Workers) -> Result<Option<Vec<f64>>> {
+    /// By point: the resolution of a pile, and zero for any other. `None` if there is no pile.
+    fn resolutions(&self, min_samples: usize, workers: &Workers) -> Result<Option<Vec<f64>>> {
         let (masses, len) = (&self.masses, self.len());
         let pile = masses.of_weight(min_samples.max(2));
         let is_pile = |point: usize| masses.of(point as u32) >= pile;
@@ -124,13 +124,15 @@ impl Points<'_> {
             Some((_, level)) => level,
             None => self.least_link_of(is_pile) / (2.0 * FAR),
         };
-        let floor = |point: usize| {
+        let resolution = |point: usize| {
             let Some(exit) = tree.exit(point) else { return typical };
             let body = clusters[exit.node as usize].filter(|&node| is_body(node));
             let edge = body.map_or(typical, |body| bodies[body].edge);
             if exit.level > FAR * edge { typical.min(edge) } else { exit.level }
         };
-        workers.tabulate(len, |point| if is_pile(point) { floor(point) } else { 0.0 }).map(Some)
+        workers
+            .tabulate(len, |point| if is_pile(point) { resolution(point) } else { 0.0 })
+            .map(Some)
     }
 
     /// The lowest link at which a pile meets another point; zero if none does.
@@ -142,23 +144,26 @@ impl Points<'_> {
         of_piles.map(|link| link.level).reduce(f64::min).unwrap_or(0.0)
     }
 
-    /// Raises each pile to its floor, with all points that are linked to it below that floor.
-    fn raise_to(&mut self, mut floors: Vec<f64>) {
-        // A predecessor comes first in the ordering. So one pass carries floors up the spanning
+    /// Raises each pile to its resolution, with all points that are linked to it below that resolution.
+    fn raise_to(&mut self, mut resolutions: Vec<f64>) {
+        // A predecessor comes first in the ordering. So one pass carries resolutions up the spanning
         // tree, and a second one carries them down.
         let mut carry = |point: usize, from: usize| {
             let link = self.link(point);
             if link.level < f64::INFINITY {
                 let [from, to] = [link.ends[from] as usize, link.ends[1 - from] as usize];
-                if link.level < floors[from] {
-                    floors[to] = floors[to].max(floors[from]);
+                if link.level < resolutions[from] {
+                    resolutions[to] = resolutions[to].max(resolutions[from]);
                 }
             }
         };
         self.ordering.iter().rev().for_each(|&point| carry(point, 1));
         self.ordering.iter().for_each(|&point| carry(point, 0));
         for levels in [self.core_distances.to_mut(), self.reachability.to_mut()] {
-            levels.iter_mut().zip(&floors).for_each(|(level, &floor)| *level = level.max(floor));
+            levels
+                .iter_mut()
+                .zip(&resolutions)
+                .for_each(|(level, &resolution)| *level = level.max(resolution));
         }
     }
 }

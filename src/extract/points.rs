@@ -10,8 +10,8 @@ use super::extractor::in_pieces;
 use super::{Clustering, Extractor, Node};
 use crate::Result;
 use crate::error::ensure;
-use crate::index::Masses;
 use crate::input::NONE;
+use crate::points::Masses;
 use crate::runtime::{Workers, memory};
 
 /// The fields of a [`ClusterOrder`](crate::ClusterOrder), by point. Without copies, each row is

@@ -22,7 +22,7 @@ use super::points::Points;
 use super::{Clustering, Extractor};
 use crate::Result;
 use crate::error::ensure;
-use crate::index::Masses;
+use crate::points::Masses;
 use crate::runtime::{Workers, memory};
 
 /// The least weight of a valley, and the most that the copies of one row add to it, unless
@@ -154,7 +154,7 @@ impl CondensedTree {
 
     /// The heavier node ranks higher, and then the one that reaches lower.
     fn rank(&self, node: usize) -> (f64, f64) {
-        (self.masses[node], -self.floors[node])
+        (self.masses[node], -self.bottoms[node])
     }
 
     /// By topmost node: its valley, without the row.

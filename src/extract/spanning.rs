@@ -10,8 +10,8 @@ use super::checks::{check_radius, check_rows};
 use super::extractor::in_pieces;
 use super::points::Points;
 use super::{Extractor, NOISE};
-use crate::index::Masses;
 use crate::metric::scale::cut_level;
+use crate::points::Masses;
 use crate::runtime::Workers;
 use crate::{Error, Result};
 

@@ -12,8 +12,8 @@ use std::ops::Range;
 use super::{Joins, KEYS_PER_BATCH, Survey, UnionFind, make_room};
 use crate::Result;
 use crate::index::tree::{Goal, Least, Limits};
-use crate::index::{Edge, Neighbourhoods, RUN, sift};
 use crate::input::NONE;
+use crate::neighbours::{Edge, Neighbourhoods, RUN, sift};
 use crate::runtime::{Workers, memory, prefetch_all, spans};
 
 /// Marks an anchor whose offer may be tied. The number of a point never has this bit.

@@ -6,31 +6,10 @@
 
 use super::UnionFind;
 use crate::Result;
-use crate::index::Edge;
 use crate::input::NONE;
 use crate::metric::scale::Scale;
+use crate::neighbours::{Edge, Sites};
 use crate::runtime::{Workers, memory};
-
-/// Consecutive sites.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Sites {
-    pub first: u32,
-    pub count: u32,
-}
-
-impl Sites {
-    pub const NONE: Self = Self { first: 0, count: 0 };
-
-    #[inline(always)]
-    pub fn one(site: u32) -> Self {
-        Self { first: site, count: u32::from(site != NONE) }
-    }
-
-    #[inline(always)]
-    pub fn contains(self, site: u32) -> bool {
-        site.wrapping_sub(self.first) < self.count
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Node {

@@ -32,7 +32,6 @@ mod spanning;
 mod spare;
 mod union_find;
 
-pub(crate) use joins::Sites;
 pub(crate) use parts::Parts;
 pub(crate) use shared::SharedEdges;
 pub(crate) use union_find::UnionFind;
@@ -42,7 +41,8 @@ use self::joins::Joins;
 use self::pruning::Pruning;
 use self::spare::Spare;
 use crate::Result;
-use crate::index::{Budget, Density, EDGE_COST, Edge, Index, Neighbourhoods, RUN, Run};
+use crate::index::Index;
+use crate::neighbours::{Budget, Density, EDGE_COST, Edge, Neighbourhoods, RUN, Run};
 use crate::runtime::{Workers, memory, prefetch, spans};
 
 /// The edges a point that the searches for crowded points may add. They find more only on a plateau,

@@ -4,8 +4,9 @@
 //! up, so that each has about as many points of its own, outside the parts in it. The last part is
 //! everything. [`crate::ordering`] explains the walk.
 
-use super::joins::{Joins, Sites};
+use super::joins::Joins;
 use crate::Result;
+use crate::neighbours::Sites;
 use crate::runtime::Workers;
 
 /// Parts are uneven, and each waits for its parent to enter it, so a thread needs several.

@@ -18,12 +18,12 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::anchors::Anchors;
-use super::joins::{Joins, Sites};
+use super::joins::Joins;
 use super::{KEYS_PER_BATCH, Serves, Survey, make_room};
 use crate::Result;
 use crate::index::tree::{Facts, Goal, Least, Limits, Unbeaten, Wanted};
-use crate::index::{Budget, EDGE_COST, Edge, Run, sift};
 use crate::input::NONE;
+use crate::neighbours::{Budget, EDGE_COST, Edge, Run, Sites, sift};
 use crate::runtime::{memory, prefetch_all};
 
 /// Up to this many edges are pruned only once, and within one basin, as looking up what else is joined

@@ -21,8 +21,10 @@ use super::anchors::Basins;
 use super::spare::Spare;
 use super::{KEYS_PER_BATCH, Serves, Survey, UnionFind, make_room};
 use crate::Result;
-use crate::index::{Components, Edge, Findings, Lineage, Neighbourhoods, sift, slot_of_pair};
 use crate::input::NONE;
+use crate::neighbours::{
+    Components, Edge, Findings, MergeHistory, Neighbourhoods, sift, slot_of_pair,
+};
 use crate::runtime::{Workers, memory, prefetch_all, spans};
 
 /// Points in one task of a pass over all of them.
@@ -70,7 +72,7 @@ pub(super) fn span(
         bridges(points, neighbourhoods, &labels, scratch)
     })?;
     let mut trees = SpanningTrees::default();
-    let mut lineage = Lineage::new(&basins.labels, sizes.len(), density.scale, workers)?;
+    let mut history = MergeHistory::new(&basins.labels, sizes.len(), density.scale, workers)?;
 
     while sizes.len() > 1 {
         let lightest =
@@ -81,7 +83,7 @@ pub(super) fn span(
             core_keys,
             floors: &neighbourhoods.floors,
             labels: &labels,
-            lineage: &lineage,
+            history: &history,
             rows: index.rows(),
             lightest: &lightest,
             are_lists_whole: survey.crowded.is_empty(),
@@ -185,7 +187,7 @@ pub(super) fn span(
             let weight = f64::from_bits(lightest[component as usize].load(Relaxed));
             (component != resting).then_some(weight)
         };
-        lineage.record(weight, &renamed, workers)?;
+        history.record(weight, &renamed, workers)?;
         workers.map(labels.chunks_mut(4 * TASK), |labels| {
             labels
                 .iter_mut()

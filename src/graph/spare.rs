@@ -6,8 +6,9 @@
 
 use super::make_room;
 use crate::Result;
+use crate::index::Index;
 use crate::index::tree::Tree;
-use crate::index::{Budget, Density, Edge, Index, Neighbourhoods, RUN, Run};
+use crate::neighbours::{Budget, Density, Edge, Neighbourhoods, RUN, Run};
 use crate::runtime::{Workers, memory, spans};
 
 /// The `min_samples` of the search, if that of the fit is at most half of this. From 4 to 6, a fit is

@@ -6,25 +6,15 @@
 //! neither.
 
 pub(crate) mod blocks;
-mod components;
-mod density;
+pub(crate) mod costs;
 pub(crate) mod kiddo;
-mod lists;
 pub(crate) mod offer;
-mod patience;
-pub(crate) mod pool;
 pub(crate) mod rows;
 pub(crate) mod scan;
-mod ties;
 pub(crate) mod tree;
 
-pub(crate) use components::{Components, EDGE_COST, Edge, Findings};
-pub(crate) use density::{Density, Masses};
-pub(crate) use lists::{Budget, Neighbourhoods, RUN, Run, sift};
-pub(crate) use patience::Patience;
-pub(crate) use ties::{Lineage, slot_of_pair};
-
 use crate::Result;
+use crate::neighbours::{Budget, Components, Density, Edge, Findings, Neighbourhoods};
 use crate::runtime::Workers;
 
 /// What the graph needs of a search structure. Keys must be symmetric.

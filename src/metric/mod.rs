@@ -6,6 +6,7 @@
 
 pub(crate) mod bits;
 pub(crate) mod kernel;
+mod keys;
 mod periodic;
 pub(crate) mod prepare;
 pub(crate) mod scale;

@@ -44,8 +44,8 @@ impl Copies {
             return;
         }
         let others = distances.clone().filter(|&(other, _)| other != row);
-        let least_above = |floor: f64| {
-            let above = others.clone().map(|(_, distance)| distance).filter(|&at| at > floor);
+        let least_above = |bound: f64| {
+            let above = others.clone().map(|(_, distance)| distance).filter(|&at| at > bound);
             above.fold(f64::INFINITY, f64::min)
         };
         let (least, own) = (least_above(0.0), distances.clone().find(|&(other, _)| other == row));

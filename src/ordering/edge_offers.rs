@@ -2,9 +2,8 @@
 
 use super::ClusterOrder;
 use super::walk::{Offers, Seeds, walk};
-use crate::index::Density;
-use crate::index::pool::{Candidate, Pool};
 use crate::metric::scale::Scale;
+use crate::neighbours::{Candidate, Density, Pool};
 use crate::points::Groups;
 use crate::runtime::{Workers, memory, prefetch, spans};
 use crate::{Result, Sparse};

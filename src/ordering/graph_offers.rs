@@ -6,7 +6,8 @@ use super::sources::settle_ties;
 use super::walk::{Offers, Seeds, walk};
 use crate::Result;
 use crate::graph::Graph;
-use crate::index::{Density, Index};
+use crate::index::Index;
+use crate::neighbours::Density;
 use crate::points::Groups;
 use crate::runtime::Workers;
 

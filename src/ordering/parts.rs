@@ -18,14 +18,14 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use super::ClusterOrder;
+use super::seed_buckets::SeedBuckets;
 use super::seed_heap::Seed;
-use super::seed_piles::SeedPiles;
 use super::sources::{Record, Visits};
 use super::walk::walk;
 use crate::Result;
 use crate::graph::{Graph, Parts};
-use crate::index::Budget;
 use crate::input::NONE;
+use crate::neighbours::Budget;
 use crate::points::Groups;
 use crate::runtime::{Workers, memory, prefetch, spans};
 
@@ -128,7 +128,7 @@ pub(super) fn walk_parts(
         Err(RecvTimeoutError::Disconnected) => None,
         entry => Some(entry.ok()),
     });
-    let walked = workers.map_with(entries, SeedPiles::default, |seeds, entry| {
+    let walked = workers.map_with(entries, SeedBuckets::default, |seeds, entry| {
         entry.map(|entry| Ok((entry.part, Walk::new(&shared, &entry, seeds)?.run()?))).transpose()
     })?;
     drop(shared);
@@ -215,7 +215,7 @@ struct Walk<'a> {
     part: u32,
     /// That of the part. Higher offers are left to the parts around it.
     level: f64,
-    seeds: &'a mut SeedPiles,
+    seeds: &'a mut SeedBuckets,
     /// Room for the offers of one point that may win.
     winners: Vec<Exit>,
     /// For each part, the child of this one that holds it, or [`NONE`].
@@ -228,7 +228,7 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(shared: &'a Shared, entry: &'a Entry, seeds: &'a mut SeedPiles) -> Result<Self> {
+    fn new(shared: &'a Shared, entry: &'a Entry, seeds: &'a mut SeedBuckets) -> Result<Self> {
         let (parts, own) = (&shared.parts.parts, entry.part);
         let (mut children, mut entrances) = (vec![NONE; parts.len()], vec![None; parts.len()]);
         for (number, part) in parts[..own].iter().enumerate().rev() {

@@ -6,9 +6,8 @@
 
 use super::walk::Seeds;
 use crate::Result;
-use crate::index::Density;
-use crate::index::pool::Pool;
 use crate::index::rows::{self, Rows};
+use crate::neighbours::{Density, Pool};
 use crate::runtime::{Workers, memory};
 
 /// Rows that one task computes.

@@ -6,8 +6,8 @@ use super::copies::Copies;
 use super::row_cache::{Radii, RowCache};
 use super::walk::{Offers, Seeds};
 use crate::Result;
-use crate::index::Density;
 use crate::index::rows::{Rows, SWEEP};
+use crate::neighbours::Density;
 use crate::runtime::{Workers, vectorised};
 
 pub(crate) struct RowOffers<'a> {

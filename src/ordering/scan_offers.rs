@@ -8,8 +8,9 @@ use hashbrown::HashMap;
 
 use super::walk::{Offers, Seeds};
 use crate::Result;
+use crate::index::Index;
 use crate::index::scan::{Batch, Entry, Scanner};
-use crate::index::{Density, Index};
+use crate::neighbours::Density;
 use crate::runtime::{Workers, memory};
 
 /// The most points that one thread searches at once.

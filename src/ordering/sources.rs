@@ -10,8 +10,8 @@ use super::walk::{Offer, TASK, UNREACHED, first_copies, unzip};
 use crate::Result;
 use crate::graph::Graph;
 use crate::index::tree::{Goal, Limits, Tree};
-use crate::index::{Density, RUN};
 use crate::input::NONE;
+use crate::neighbours::{Density, RUN};
 use crate::points::Groups;
 use crate::runtime::{Workers, memory, prefetch_all, spans};
 

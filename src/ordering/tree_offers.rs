@@ -12,11 +12,11 @@ use pulp::{Scalar, Simd};
 use super::seed_heap::Seed;
 use super::walk::{Offer, Offers, Seeds};
 use crate::Result;
-use crate::index::Density;
 use crate::index::blocks::{BLOCK, Column};
 use crate::index::tree::{Tree, leaf_block};
 use crate::input::NONE;
 use crate::metric::kernel::{Fold, WithFold};
+use crate::neighbours::Density;
 use crate::runtime::{Workers, memory};
 
 /// How far beyond its lower bound a point searches when it offers again, as a ratio of distances.
@@ -79,7 +79,8 @@ impl<'a> TreeOffers<'a> {
         self.query.clear();
         self.query.extend(self.tree.blocks.point(point as usize));
         let (tree, arch) = (self.tree, self.workers.arch);
-        let rest = tree.kernel.dispatch(arch, Search { offers: self, point, step, radius, seeds });
+        let rest =
+            tree.kernel.dispatch(arch, OfferSearch { offers: self, point, step, radius, seeds });
         if rest < f64::INFINITY {
             self.waiting.push(Reverse(Seed::new(rest, step, point)));
         }
@@ -116,7 +117,7 @@ impl Offers for TreeOffers<'_> {
     }
 }
 
-struct Search<'a, 'b> {
+struct OfferSearch<'a, 'b> {
     offers: &'a mut TreeOffers<'b>,
     point: u32,
     step: u32,
@@ -124,7 +125,7 @@ struct Search<'a, 'b> {
     seeds: &'a mut Seeds,
 }
 
-impl WithFold for Search<'_, '_> {
+impl WithFold for OfferSearch<'_, '_> {
     /// A lower bound on the offers not made that could still win.
     type Output = f64;
 

@@ -8,10 +8,8 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::Points;
-use crate::index::Masses;
+use super::{Masses, Points};
 use crate::input::NONE;
-use crate::metric::Formula;
 use crate::runtime::{Workers, memory, prefetch, spans};
 use crate::{Result, Sparse};
 
@@ -53,12 +51,17 @@ impl Duplicates {
         Self { rows, next: Vec::new() }
     }
 
-    pub fn of_dense(points: Points, formula: &Formula, workers: &Workers) -> Result<Self> {
+    /// Equal rows are one point if `collapses` holds for their values.
+    pub fn of_dense(
+        points: Points,
+        collapses: impl Fn(&[f64]) -> bool + Sync,
+        workers: &Workers,
+    ) -> Result<Self> {
         let (len, columns) = (points.rows(), points.columns());
         if let Some(rows) = points.as_dense().filter(|_| columns < WIDE) {
             let hash = |row| hash_of(dense_words(rows.row(row)));
             let equal = |_: &mut _, a, b| Ok(rows.row(a) == rows.row(b));
-            return Self::find(len, hash, equal, |row| formula.collapses(rows.row(row)), workers);
+            return Self::find(len, hash, equal, |row| collapses(rows.row(row)), workers);
         }
         // Rows that must stay apart get no hash but their own number.
         let hashes = points.convert(1, workers, |first, rows, hashes| {
@@ -66,14 +69,14 @@ impl Duplicates {
             for ((number, row), hash) in (first..).zip(rows.chunks_exact(columns)).zip(hashes) {
                 words.clear();
                 words.extend(dense_words(row));
-                let own = if formula.collapses(row) { 0 } else { number + 1 };
+                let own = if collapses(row) { 0 } else { number + 1 };
                 *hash = hash_of([(bytemuck::cast_slice::<_, u8>(&words), own)].into_iter());
             }
             Ok(())
         })?;
         let equal = |buffer: &mut _, a: usize, b: usize| {
             let (a, b) = points.read(&[a as u32, b as u32], buffer)?.split_at(columns);
-            Ok(a == b && formula.collapses(a))
+            Ok(a == b && collapses(a))
         };
         Self::find(len, |row| hashes[row], equal, |_| true, workers)
     }
@@ -91,9 +94,13 @@ impl Duplicates {
         Self::find(digests.len(), |row| digests[row] as u64, equal, collapses, workers)
     }
 
-    pub fn of_sparse(rows: Sparse, formula: &Formula, workers: &Workers) -> Result<Self> {
+    pub fn of_sparse(
+        rows: Sparse,
+        collapses: impl Fn(&[f64]) -> bool + Sync,
+        workers: &Workers,
+    ) -> Result<Self> {
         let equal = |_: &mut _, a, b| Ok(sparse_words(rows, a).eq(sparse_words(rows, b)));
-        let collapses = |row| formula.collapses(rows.row(row).1);
+        let collapses = |row| collapses(rows.row(row).1);
         Self::find(rows.rows(), |row| hash_of(sparse_words(rows, row)), equal, collapses, workers)
     }
 

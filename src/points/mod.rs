@@ -4,18 +4,22 @@
 //! scaled if the metric asks for it, each time that they are read, which always gives the same bits.
 
 mod duplicates;
+mod masses;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod shards;
+mod sparse;
 mod store;
 
 use std::cell::Cell;
 use std::ops::Range;
 
 pub(crate) use duplicates::{Duplicates, Groups};
+pub(crate) use masses::Masses;
+pub use shards::{Queue, Shards};
 pub(crate) use store::Estimate;
 pub use store::RowStore;
 
-use crate::metric::Formula;
 use crate::runtime::{Workers, memory, spans, vectorised};
 use crate::{Dense, Result};
 
@@ -218,36 +222,6 @@ impl<'a> Points<'a> {
                 result
             }
         }
-    }
-
-    /// Sets `keys` to the keys from `from` to each of `rows`.
-    pub fn keys(
-        &self,
-        formula: &Formula,
-        from: Origin<'_>,
-        rows: &[u32],
-        keys: &mut [f64],
-    ) -> Result<()> {
-        thread_local!(static BUFFER: Cell<Vec<f64>> = const { Cell::new(Vec::new()) });
-        if rows.is_empty() {
-            return Ok(());
-        }
-        self.with_origin(from, |from| {
-            if let Some(all) = self.as_dense() {
-                formula.keys_from(from, rows.iter().map(|&row| all.row(row as usize)), keys);
-                return Ok(());
-            }
-            let mut buffer = BUFFER.take();
-            for (rows, keys) in rows.chunks(8).zip(keys.chunks_mut(8)) {
-                formula.keys_from(
-                    from,
-                    self.read(rows, &mut buffer)?.chunks_exact(from.len()),
-                    keys,
-                );
-            }
-            BUFFER.set(buffer);
-            Ok(())
-        })
     }
 }
 

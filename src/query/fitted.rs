@@ -4,9 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use crate::error::ensure;
 use crate::index::offer::Offerers;
-use crate::index::pool::Pool;
-use crate::index::{Density, Masses};
 use crate::input::check_row_count;
+use crate::neighbours::{Density, Pool};
+use crate::points::Masses;
 use crate::runtime::{Workers, memory};
 use crate::space::{Space, View};
 use crate::{Data, Optics, Result, Runtime};

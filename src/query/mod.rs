@@ -6,7 +6,6 @@
 
 mod fitted;
 mod model;
-mod neighbours;
 mod outliers;
 mod predict;
 mod selection;
@@ -17,7 +16,6 @@ pub(crate) use fitted::Fitted;
 pub use model::Model;
 #[cfg(feature = "python")]
 pub(crate) use model::get_or_try;
-pub(crate) use neighbours::{Neighbour, Neighbours};
 pub(crate) use outliers::Densities;
 pub use outliers::OutlierFactor;
 pub use predict::{Prediction, Predictor};

@@ -5,17 +5,17 @@
 //! factor is the mean ratio of its spread to theirs. Distances are not rounded.
 //!
 //! A pile of copies has a spread of zero. Its own factor is 1, and its neighbours compare themselves
-//! with its floor, as the extractions do.
+//! with its resolution, as the extractions do.
 //!
 //! A new row is scored as if it were added with a weight of one, and left all others as they are.
 
+use super::Fitted;
 use super::fitted::Near;
-use super::{Fitted, Neighbour, Neighbours};
 use crate::error::ensure;
-use crate::index::Density;
 use crate::metric::scale::round;
+use crate::neighbours::Density;
 use crate::runtime::Workers;
-use crate::space::{Space, View};
+use crate::space::{Neighbour, Neighbours, Space, View};
 use crate::{Data, Extractor, Optics, Result, Runtime};
 
 /// A definition of the local outlier factor.
@@ -30,7 +30,7 @@ pub enum OutlierFactor {
 
 /// What the fitted rows show to a new one, by row.
 pub(crate) struct Densities {
-    /// The least reachability from each: its core distance, or its floor if it is in a pile.
+    /// The least reachability from each: its core distance, or its resolution if it is in a pile.
     reaches: Vec<f64>,
     spreads: Vec<f64>,
     min_samples: usize,
@@ -127,33 +127,35 @@ impl Optics<'_> {
         // Copies in given distances may be a rounding error apart, which only a walk finds out.
         let may_have_piles =
             space.search.index().is_none() || cores.iter().any(|&core| round(core) == 0.0);
-        let floors = match order {
+        let resolutions = match order {
             _ if !may_have_piles => Vec::new(),
-            Some(order) => order.pile_floors(workers)?,
-            None => self.order(space, self.min_samples, workers)?.extract().pile_floors(workers)?,
+            Some(order) => order.pile_resolutions(workers)?,
+            None => {
+                self.order(space, self.min_samples, workers)?.extract().pile_resolutions(workers)?
+            }
         };
-        let floor = |point: usize| {
-            floors.get(space.groups.first_rows[point] as usize).copied().unwrap_or(0.0)
+        let resolution = |point: usize| {
+            resolutions.get(space.groups.first_rows[point] as usize).copied().unwrap_or(0.0)
         };
-        if !floors.is_empty() {
+        if !resolutions.is_empty() {
             spreads
                 .iter_mut()
                 .enumerate()
-                .for_each(|(point, spread)| *spread = spread.max(floor(point)));
+                .for_each(|(point, spread)| *spread = spread.max(resolution(point)));
         }
         let factors = neighbours.map("outlier factors", |point, list| {
             let ratio = |neighbour: Neighbour| match spreads[neighbour.point as usize] {
                 0.0 => 1.0,
                 other => spreads[point] / other,
             };
-            if floor(point) > 0.0 { 1.0 } else { mean(point, list, &ratio).min(f64::MAX) }
+            if resolution(point) > 0.0 { 1.0 } else { mean(point, list, &ratio).min(f64::MAX) }
         })?;
         let points = &space.groups.points;
         let by_row = |value: &(dyn Fn(usize) -> f64 + Sync)| {
             workers.tabulate(points.len(), |row| value(points[row] as usize))
         };
         let densities = Densities {
-            reaches: by_row(&|point| cores[point].max(floor(point)))?,
+            reaches: by_row(&|point| cores[point].max(resolution(point)))?,
             spreads: by_row(&|point| spreads[point])?,
             min_samples: self.min_samples,
             factor,
@@ -181,7 +183,7 @@ impl Fitted {
                 (sum + own_weight * own) / (total + own_weight)
             };
             let core = list.iter().map(|near| near.distance).fold(0.0, f64::max);
-            // A row that joins a pile is no denser than the pile's floor.
+            // A row that joins a pile is no denser than the pile's resolution.
             let least = list.iter().map(|near| reaches[near.row]).fold(f64::INFINITY, f64::min);
             let own = if round(core) == 0.0 { least } else { core };
             let spread = mean(own, &|near| reaches[near.row].max(near.distance));

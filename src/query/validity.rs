@@ -18,8 +18,8 @@
 
 use crate::auto::{Graph, Heights};
 use crate::error::ensure;
-use crate::index::Masses;
 use crate::input::NONE;
+use crate::points::Masses;
 use crate::runtime::{Workers, memory};
 use crate::space::View;
 use crate::{Data, Optics, Result, Runtime};

@@ -19,8 +19,9 @@
 use super::fitted::{Fitted, Near};
 use super::selection::{map_queries, with_rows};
 use crate::error::ensure;
-use crate::index::{Masses, Run};
 use crate::input::check_row_count;
+use crate::neighbours::Run;
+use crate::points::Masses;
 use crate::runtime::memory;
 use crate::{Data, NOISE, Optics, Result, Runtime};
 

@@ -4,12 +4,14 @@
 
 use super::plan::SAMPLED_COLUMNS;
 use super::recall::{self, Depth, Evidence, Truth};
-use super::{Costs, Plan, Reading, SearchMethod, Space, Structure};
+use super::{Plan, Reading, SearchMethod, Space, Structure};
+use crate::index::Index;
+use crate::index::costs::Costs;
 use crate::index::scan::{Batch, Cells, Lodging, Probes, SCOUT, Scan, Scanner, Squares};
-use crate::index::{Density, Index, Masses};
 use crate::metric::Formula;
 use crate::metric::prepare::Geometry;
-use crate::points::{Duplicates, Points};
+use crate::neighbours::Density;
+use crate::points::{Duplicates, Masses, Points};
 use crate::runtime::Workers;
 use crate::{Metric, Result};
 
@@ -92,7 +94,7 @@ impl Plan<'_> {
         let reading = Reading::new(metric.clone(), given, self.may_pack, workers)?;
         let (points, formula) = (reading.form.of(given), &reading.formula);
         let Formula::Numbers(geometry) = formula else { return Ok(None) };
-        let duplicates = Duplicates::of_dense(points, formula, workers)?;
+        let duplicates = Duplicates::of_dense(points, |row| formula.collapses(row), workers)?;
         let mut nearest = Vec::new();
         let homes = |cells: &Cells, rows: &[u32]| {
             nearest = cells.nearest(points, rows, USUAL_DEPTH.min(cells.len()), workers)?;

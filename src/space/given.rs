@@ -5,13 +5,12 @@ use std::ops::Range;
 
 use super::{Each, EachNew, Search};
 use crate::index::offer::{Cheapest, Offerers};
-use crate::index::pool::Pool;
 use crate::index::rows::{self, FunctionRows, HalfRows, MatrixRows, Rows, Tolerance};
-use crate::index::{Density, Masses};
+use crate::neighbours::{Density, Pool};
 use crate::ordering::{
     EdgeOffers, RowOffers, copies_in_graph, edge_neighbourhood, walk, walk_edges,
 };
-use crate::points::Groups;
+use crate::points::{Groups, Masses};
 use crate::runtime::{Workers, memory, spans};
 use crate::{ClusterOrder, Data, Error, Result, Sparse};
 

@@ -5,9 +5,9 @@
 //! [`Search`], and all give the same results.
 
 mod approximate;
-mod costs;
 mod dense;
 mod given;
+mod neighbours;
 mod plan;
 mod recall;
 mod scan;
@@ -18,18 +18,18 @@ mod tree;
 use std::ops::{Deref, Range};
 
 use crate::graph::{Graph, Serves};
+use crate::index::Index;
 use crate::index::offer::{Cheapest, Offerers};
-use crate::index::pool::Pool;
-use crate::index::{Budget, Density, Index, Masses, Neighbourhoods};
 use crate::metric::Formula;
 use crate::metric::scale::{Scale, Shape};
-use crate::points::{Duplicates, Groups};
+use crate::neighbours::{Budget, Density, Neighbourhoods, Pool};
+use crate::points::{Duplicates, Groups, Masses};
 use crate::runtime::Workers;
 use crate::spread::{Formed, Spread, SpreadSearch};
 use crate::{ClusterOrder, Data, Error, Result};
 use dense::Reading;
 
-pub(crate) use costs::Costs;
+pub(crate) use neighbours::{Neighbour, Neighbours};
 pub(crate) use plan::Plan;
 pub use plan::SearchMethod;
 

@@ -5,20 +5,21 @@
 
 use std::sync::OnceLock;
 
-use super::costs::Costs;
 use super::sparse::SparseIndex;
 use super::tree::TreeIndex;
 use super::{Reading, Space, Structure};
 use crate::error::ensure;
 use crate::index::blocks::BLOCK;
+use crate::index::costs::Costs;
 use crate::index::scan::{Scan, Squares, Tiling, Width};
 use crate::index::tree::Tree;
-use crate::index::{Density, Index, Masses, rows};
+use crate::index::{Index, rows};
 use crate::input::{OwnedSparse, check_row_count};
 use crate::metric::Formula;
 use crate::metric::prepare::{Geometry, NARROW};
 use crate::metric::scale::{Scale, Shape};
-use crate::points::{Duplicates, Points};
+use crate::neighbours::Density;
+use crate::points::{Duplicates, Masses, Points};
 use crate::runtime::Workers;
 use crate::{Data, Metric, Result, Sparse};
 
@@ -124,7 +125,7 @@ impl Plan<'_> {
         if !suits || self.method != SearchMethod::Auto || rows.columns() < SPARSE_COLUMNS {
             return Ok(None);
         }
-        OwnedSparse::of_dense(rows, rows.rows() * rows.columns() / SPARSITY, self.workers)
+        rows.to_sparse(rows.rows() * rows.columns() / SPARSITY, self.workers)
     }
 
     fn sparse(&self, rows: Sparse, metric: Metric) -> Result<Space> {
@@ -138,7 +139,7 @@ impl Plan<'_> {
         let reading = Reading::new(metric, given, self.may_pack, workers)?;
         let (points, formula, scale) =
             (reading.form.of(given), &reading.formula, reading.formula.scale());
-        let duplicates = Duplicates::of_dense(points, formula, workers)?;
+        let duplicates = Duplicates::of_dense(points, |row| formula.collapses(row), workers)?;
         let rows = duplicates.distinct_rows()?;
         let scan = match formula {
             Formula::Sets(_) => {
@@ -189,8 +190,8 @@ impl Plan<'_> {
     ) -> Result<Trial> {
         let (len, columns, workers) = (rows.len(), points.columns(), self.workers);
         let build = |rows| Tree::new(points, rows, geometry.kernel.clone(), workers);
-        let prunes = |tree, patience| {
-            Trial::Prunes(Box::new(TreeIndex { tree, patience, kiddo: OnceLock::new() }))
+        let prunes = |tree, visit_limit| {
+            Trial::Prunes(Box::new(TreeIndex { tree, visit_limit, kiddo: OnceLock::new() }))
         };
         let affordable = Costs::of(geometry).affordable_leaves(len, self.min_samples);
         match self.method {

@@ -5,9 +5,9 @@
 //! *depth* from which it is found, and the recall at every depth is known before any cell is probed.
 
 use crate::Result;
-use crate::index::pool::Pool;
 use crate::index::scan::{Cells, SCOUT, spread_sample};
-use crate::index::{Density, Masses};
+use crate::neighbours::{Density, Pool};
+use crate::points::Masses;
 use crate::points::Points;
 use crate::runtime::Workers;
 

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::{Each, EachNew, Reading, Search};
+use crate::index::Index;
 use crate::index::offer::{Cheapest, Offerers};
 use crate::index::scan::{Batch, Scan, Scanner};
-use crate::index::{Budget, Density, Index, Neighbourhoods};
+use crate::neighbours::{Budget, Density, Neighbourhoods};
 use crate::ordering::{ScanOffers, walk};
 use crate::points::{Groups, Points};
 use crate::runtime::Workers;
@@ -33,9 +34,9 @@ impl Search for ScanSearch<'_> {
         if self.scanner.scan.probes.is_some() {
             return usize::MAX;
         }
-        super::costs::stored_limit(
+        crate::index::costs::stored_limit(
             self.scanner.rows().len(),
-            usize::from(typical_size <= super::costs::STORED_NEIGHBOURS),
+            usize::from(typical_size <= crate::index::costs::STORED_NEIGHBOURS),
         )
     }
 

@@ -33,7 +33,8 @@ impl SparseIndex {
                 .map(|(geometry, values)| (Formula::Numbers(geometry), values))?,
         };
         let matrix = OwnedSparse::like(rows, values)?;
-        let duplicates = Duplicates::of_sparse(matrix.view(), &formula, workers)?;
+        let duplicates =
+            Duplicates::of_sparse(matrix.view(), |row| formula.collapses(row), workers)?;
         let targets = SparseTargets::new(formula, matrix, duplicates.distinct_rows()?)?;
         Ok((Self { metric, targets }, duplicates))
     }
@@ -63,11 +64,8 @@ impl Comparer for &SparseIndex {
         workers: &Workers,
         work: &mut dyn FnMut(&Keys) -> Result<()>,
     ) -> Result<()> {
-        let converted = queries
-            .points()
-            .map(|rows| OwnedSparse::of_dense(rows, usize::MAX, workers))
-            .transpose()?
-            .flatten();
+        let converted =
+            queries.points().map(|rows| rows.to_sparse(usize::MAX, workers)).transpose()?.flatten();
         let rows = match (queries, &converted) {
             (Data::Sparse(rows, _), _) => rows,
             (_, Some(rows)) => rows.view(),

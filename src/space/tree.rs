@@ -4,16 +4,17 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::{Each, EachNew, Reading, Search, costs};
+use super::{Each, EachNew, Reading, Search};
 use crate::graph::{Graph, Serves};
+use crate::index::Index;
 use crate::index::blocks::BLOCK;
+use crate::index::costs;
 use crate::index::kiddo::{self, PointQueries};
 use crate::index::offer::{Cheapest, Offerers};
-use crate::index::pool::{Candidate, Pool};
 use crate::index::scan::{Scan, Scanner, Tiling, Width};
 use crate::index::tree::{Queries, Tree};
-use crate::index::{Budget, Density, Index, Patience};
 use crate::metric::kernel::Kernel;
+use crate::neighbours::{Budget, Candidate, Density, Pool, VisitLimit};
 use crate::ordering::{TreeOffers, walk};
 use crate::points::{Groups, Points};
 use crate::runtime::{Workers, memory};
@@ -29,7 +30,7 @@ const SCATTERED: usize = 256;
 pub(super) struct TreeIndex {
     pub tree: Tree,
     /// The visits to leaves that the spanning tree may take, before a scan is quicker.
-    pub patience: usize,
+    pub visit_limit: usize,
     /// Built when it is first needed.
     pub kiddo: OnceLock<Box<dyn PointQueries>>,
 }
@@ -152,9 +153,9 @@ impl Search for TreeSearch<'_> {
         workers: &Workers,
     ) -> Result<Option<Graph>> {
         let (tree, mut budget) = (&self.index.tree, Budget::new(limit));
-        budget.patience = Patience::new(self.index.patience);
+        budget.visit_limit = VisitLimit::new(self.index.visit_limit);
         let graph = Graph::of(tree, density, serves, &budget, workers)?;
-        if !budget.patience.is_lost() {
+        if !budget.visit_limit.is_exceeded() {
             return Ok(graph);
         }
         // The tree's order keeps near points together, so a scan can take over its numbering.

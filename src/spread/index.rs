@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use super::ask_each;
 use super::messages::{self, Common, Own, Request, Survey, encode};
-use super::{Shards, ask_each};
-use crate::index::scan::{Cells, Floors, Lodging};
+use crate::index::scan::{Cells, Lodging};
 use crate::metric::prepare::Geometry;
+use crate::neighbours::Floors;
 use crate::points::{Duplicates, Points};
 use crate::runtime::{Workers, memory, spans};
-use crate::{Dense, Metric, Result, RowStore, Runtime};
+use crate::{Dense, Metric, Result, RowStore, Runtime, Shards};
 
 /// The rows on other machines, in the form that their formula reads.
 #[derive(Clone, Copy)]

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::index::offer::Offerers;
 use crate::index::scan::Candidates;
-use crate::index::{Density, Edge, Masses};
 use crate::metric::prepare::Geometry;
 use crate::metric::scale::Scale;
+use crate::neighbours::{Density, Edge};
+use crate::points::Masses;
 use crate::{Error, Result};
 
 pub(super) fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -16,7 +16,7 @@ mod shard;
 use serde::de::DeserializeOwned;
 
 use crate::runtime::Workers;
-use crate::{Result, RowStore};
+use crate::{Result, Shards};
 use messages::{Request, decode, encode};
 
 pub(crate) use index::{Formed, Layout, Spread};
@@ -25,45 +25,6 @@ pub use shard::Shard;
 
 /// Requests are few if each slot gets less than this many.
 const FEW_REQUESTS: usize = 16;
-
-/// Dense rows on other machines, and the scheduler that runs requests there.
-///
-/// Only the calling thread uses it, but for [`RowStore::read`], which fetches samples of the rows.
-pub trait Shards: RowStore {
-    /// The number of rows in each of the blocks in which they are stored, in their order.
-    fn blocks(&self) -> Vec<usize>;
-
-    /// How many requests can run at once.
-    fn slots(&self) -> usize;
-
-    /// Arranges for a [`Shard`] of these rows, which are in ascending order, and returns a number for
-    /// it. The first part of the `setup` is the same for many shards.
-    ///
-    /// # Errors
-    /// Any error stops the computation, which returns it.
-    fn open(&self, rows: &[u32], setup: [Vec<u8>; 2]) -> Result<usize>;
-
-    /// A new queue of requests. Dropping it cancels them.
-    ///
-    /// # Errors
-    /// As for [`Self::open`].
-    fn queue(&self) -> Result<Box<dyn Queue + '_>>;
-}
-
-/// Requests that are under way.
-pub trait Queue {
-    /// Has [`Shard::answer`] run for these two shards, which may be one.
-    ///
-    /// # Errors
-    /// Any error stops the computation, which returns it.
-    fn submit(&mut self, tag: usize, shards: [usize; 2], request: Vec<u8>) -> Result<()>;
-
-    /// Waits a moment for any answer, and returns it with its tag.
-    ///
-    /// # Errors
-    /// As for [`Self::submit`].
-    fn collect(&mut self) -> Result<Option<(usize, Vec<u8>)>>;
-}
 
 /// Sends requests and hands their answers to `hear`, in the order in which they come.
 ///

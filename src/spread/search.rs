@@ -8,11 +8,13 @@ use super::index::{Formed, Place, Spread};
 use super::messages::{Joined, Lightest, OwnedDensity, Request, Round};
 use super::{FEW_REQUESTS, exchange};
 use crate::Result;
+use crate::index::Index;
 use crate::index::offer::{Cheapest, Offerers};
-use crate::index::pool::{Candidate, Pool};
 use crate::index::scan::Candidates;
-use crate::index::{Budget, Components, Density, Edge, Findings, Index, Neighbourhoods, RUN, Run};
 use crate::metric::Formula;
+use crate::neighbours::{
+    Budget, Candidate, Components, Density, Edge, Findings, Neighbourhoods, Pool, RUN, Run,
+};
 use crate::points::{Origin, Points};
 use crate::runtime::{Workers, lock, memory, spans};
 

@@ -9,16 +9,17 @@ use super::messages::{
     self, Common, Joined, Lightest, Own, Request, Round, Survey, decode, encode,
 };
 use crate::error::ensure;
+use crate::index::Index;
+use crate::index::costs::Costs;
 use crate::index::scan::{
-    Candidates, Cells, Floors, Lodging, Part, Probes, Scan, Scanner, Squares, Tiling,
+    Candidates, Cells, Lodging, Part, Probes, Scan, Scanner, Squares, Tiling,
 };
-use crate::index::{Budget, Components, Density, Index, Lineage, Masses};
 use crate::input::NONE;
 use crate::metric::Formula;
 use crate::metric::prepare::Geometry;
-use crate::points::{Duplicates, Estimate, Form, Points};
+use crate::neighbours::{Budget, Components, Density, Floors, MergeHistory};
+use crate::points::{Duplicates, Estimate, Form, Masses, Points};
 use crate::runtime::{Workers, lock};
-use crate::space::Costs;
 use crate::{Data, Dense, Error, Metric, Result, RowStore, Runtime};
 
 /// What a machine keeps beside some rows, for [`Shards`](super::Shards). It indexes them when a
@@ -284,7 +285,7 @@ impl Pair<'_> {
             core_keys: &core_keys,
             floors: &floors,
             labels: &labels,
-            lineage: &Lineage::new(&alone, len, density.scale, workers)?,
+            history: &MergeHistory::new(&alone, len, density.scale, workers)?,
             rows: &alone,
             lightest: &weights,
             are_lists_whole: true,

@@ -14,12 +14,12 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
 use crate::error::ensure;
-use crate::index::{Edge, Masses, Run};
 use crate::input::OwnedSparse;
 use crate::metric::Formula;
 use crate::metric::prepare::Geometry;
+use crate::neighbours::{Edge, Run};
 use crate::ordering::{EdgeOffers, walk};
-use crate::points::{Duplicates, Groups, Points};
+use crate::points::{Duplicates, Groups, Masses, Points};
 use crate::runtime::{Workers, memory, spans, vectorised};
 use crate::{ClusterOrder, Dense, Metric, Result, Runtime};
 
@@ -87,8 +87,8 @@ impl FastOptics<'_> {
         self.runtime.run(len * rows.columns(), |workers| {
             let (geometry, form) = Geometry::dense(self.metric, rows, workers)?;
             let points = form.of(rows);
-            let duplicates =
-                Duplicates::of_dense(points, &Formula::Numbers(geometry.clone()), workers)?;
+            let formula = Formula::Numbers(geometry.clone());
+            let duplicates = Duplicates::of_dense(points, |row| formula.collapses(row), workers)?;
             let first_rows = duplicates.distinct_rows()?;
             let copies = duplicates.masses(&first_rows, &Masses::equal(len))?;
             let mut distinct = Vec::new();

@@ -5,8 +5,9 @@
 //! neighbourhoods, so the second walk here takes its offers from the searches that do not.
 
 use crate::error::ensure;
-use crate::index::{Density, Masses};
 use crate::input::NONE;
+use crate::neighbours::Density;
+use crate::points::Masses;
 use crate::runtime::Workers;
 use crate::space::View;
 use crate::{ClusterOrder, Data, Optics, Result};

@@ -5,29 +5,11 @@ use std::sync::Mutex;
 use pulp::Arch;
 
 use super::Rows;
-use crate::index::pool::{Candidate, Pool};
-use crate::index::{Density, Masses};
 use crate::metric::scale::{Scale, Shape};
+use crate::neighbours::{Candidate, Density, Pool};
+use crate::points::Masses;
 use crate::runtime::{lock, memory, vectorised};
-use crate::{Dense, Error, Result};
-
-/// Distances that the caller computes. An infinite one means that there is no edge.
-pub trait DistanceFunction: Sync {
-    /// The number of rows from which distances are asked.
-    fn rows(&self) -> usize;
-
-    /// Whether the distance is symmetric, zero from a row to itself, and costly. A fit then asks
-    /// for each pair once, and remembers each row's nearest neighbours. Otherwise it asks for whole
-    /// rows, and treats them as those of a precomputed matrix.
-    fn is_symmetric(&self) -> bool;
-
-    /// Sets `distances[i]` to the distance from `row` to `others[i]`, or to row `i` if there is no
-    /// list. It is called on the thread that started the computation.
-    ///
-    /// # Errors
-    /// Any error stops the computation, which returns it.
-    fn fill(&self, row: usize, others: Option<&[u32]>, distances: &mut [f64]) -> Result<()>;
-}
+use crate::{Dense, DistanceFunction, Error, Result};
 
 /// How far a distance from another program may be off, if that worked in single precision.
 #[derive(Debug, Clone, Copy)]
@@ -177,7 +159,7 @@ struct Memory {
     /// For each unfilled row, the nearest filled ones.
     nearest: Vec<Pool>,
     /// For each unfilled row, the filled ones whose neighbour it is.
-    admirers: Vec<Vec<Candidate>>,
+    reverse_neighbours: Vec<Vec<Candidate>>,
 }
 
 impl<'a> HalfRows<'a> {
@@ -196,7 +178,7 @@ impl<'a> HalfRows<'a> {
         let state = Memory {
             unfilled,
             nearest: vec![Pool::new(&density); len],
-            admirers: vec![Vec::new(); len],
+            reverse_neighbours: vec![Vec::new(); len],
         };
         Ok(Self { function, density, first_row, tolerance, state: Mutex::new(state) })
     }
@@ -213,7 +195,7 @@ fn ask(
 
 impl Rows for HalfRows<'_> {
     fn fill(&self, query: usize, keys: &mut [f64], _: Arch) -> Result<()> {
-        let Memory { unfilled, nearest, admirers } = &mut *lock(&self.state);
+        let Memory { unfilled, nearest, reverse_neighbours } = &mut *lock(&self.state);
         unfilled.retain(|&row| row as usize != query);
         let mut distances = self.first_row[1..=unfilled.len()].to_vec();
         if query > 0 {
@@ -222,7 +204,8 @@ impl Rows for HalfRows<'_> {
         }
         let mut own = std::mem::take(&mut nearest[query]);
         keys.fill(f64::INFINITY);
-        for known in own.candidates().iter().chain(&std::mem::take(&mut admirers[query])) {
+        for known in own.candidates().iter().chain(&std::mem::take(&mut reverse_neighbours[query]))
+        {
             keys[known.point as usize] = known.key;
         }
         for (&row, &distance) in unfilled.iter().zip(&distances) {
@@ -237,7 +220,8 @@ impl Rows for HalfRows<'_> {
             .iter()
             .filter(|neighbour| unfilled.binary_search(&neighbour.point).is_ok())
         {
-            admirers[neighbour.point as usize].push(Candidate::exact(neighbour.key, query as u32));
+            reverse_neighbours[neighbour.point as usize]
+                .push(Candidate::exact(neighbour.key, query as u32));
         }
         Ok(())
     }

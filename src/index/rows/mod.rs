@@ -5,12 +5,10 @@ mod sparse;
 
 use pulp::Arch;
 
-use super::Density;
-use super::pool::{Candidate, Pool};
 use crate::Result;
+use crate::neighbours::{Candidate, Density, Pool};
 use crate::runtime::vectorised;
 
-pub use given::DistanceFunction;
 pub(crate) use given::{FunctionRows, HalfRows, MatrixRows, Tolerance, first_row};
 pub(crate) use sparse::{SparseRows, SparseTargets};
 

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::Scanner;
 use super::join::{Join, LONGEST_TASK, Task};
-use super::{Floors, Scanner};
 use crate::Result;
-use crate::index::pool::{Candidate, Pool};
-use crate::index::{Budget, Density, Index};
+use crate::index::Index;
+use crate::neighbours::{Budget, Candidate, Density, Floors, Pool};
 use crate::runtime::{Workers, memory, spans};
 
 /// Which pairs of a scan's tiles are to be joined.

@@ -11,10 +11,9 @@ use super::gaps::Gaps;
 use super::job::{Found, Hit, Job};
 use super::partition::TILE;
 use super::shortlist::{Entry, Shortlist, Sifter};
-use super::{Batch, Floors, Scan, Scanner};
+use super::{Batch, Scan, Scanner};
 use crate::Result;
-use crate::index::pool::Pool;
-use crate::index::{Budget, Density, Neighbourhoods, RUN, Run};
+use crate::neighbours::{Budget, Density, Floors, Neighbourhoods, Pool, RUN, Run};
 use crate::points::Origin;
 use crate::runtime::{Workers, lock, memory, spans};
 

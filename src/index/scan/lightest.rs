@@ -10,8 +10,8 @@ use super::batch::Batch;
 use super::job::{Between, Found, Hit, Job};
 use super::probes::SCOUT;
 use crate::Result;
-use crate::index::{Components, Edge, Findings};
 use crate::input::NONE;
+use crate::neighbours::{Components, Edge, Findings};
 use crate::runtime::Workers;
 
 /// The most searchers in one task. The more there are, the more of them share a look at a tile.
@@ -79,18 +79,18 @@ impl Round<'_> {
         });
 
         let (mut findings, mut least) = (Findings::default(), vec![f32::INFINITY; searchers.len()]);
-        let (mut lookers, mut rows) = (Vec::new(), Vec::new());
+        let (mut open_rows, mut rows) = (Vec::new(), Vec::new());
         let points = searchers.iter().copied();
         let homes =
             scan.probes.as_ref().map(|probes| (probes, probes.homes_of(points, &scan.tiling)));
         for (group, tiles) in groups {
-            lookers.clear();
+            open_rows.clear();
             for (row, &point) in (0..).zip(searchers) {
                 let (floor, own) = (floors.get(group, point), &mut row_limits[row as usize]);
                 if floor <= *own {
                     *own = limit(row);
                     if floor <= *own {
-                        lookers.push(row);
+                        open_rows.push(row);
                         floors.set(group, point, f32::INFINITY);
                     }
                 }
@@ -101,7 +101,7 @@ impl Round<'_> {
                         .is_some_and(|label| label == NONE || label == row_labels[row as usize])
                 };
                 rows.clear();
-                rows.extend(lookers.iter().filter(|&&row| !is_inside(row)));
+                rows.extend(open_rows.iter().filter(|&&row| !is_inside(row)));
                 if let Some((probes, homes)) = &homes {
                     rows.retain(|&row| {
                         homes[row as usize] == SCOUT

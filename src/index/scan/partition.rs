@@ -11,7 +11,7 @@ use std::ops::Range;
 use super::products::PANEL;
 use super::{Cells, Squares};
 use crate::Result;
-use crate::index::Run;
+use crate::neighbours::Run;
 use crate::points::{Estimate, Points};
 use crate::runtime::{Workers, memory, vectorised};
 
@@ -133,10 +133,10 @@ impl Tiling {
         memory::expect(rows.len(), 16)?;
         let mut members: Vec<(f32, u32)> = rows.into_iter().map(|row| (0.0, row)).collect();
         let (mut starts, ones) = (vec![members.len()], &vec![1.0; points.columns()]);
-        let mut level = vec![(0, &mut members[..])];
+        let mut layer = vec![(0, &mut members[..])];
         for depth in 0.. {
             let (tiles, mut parts): (Vec<_>, Vec<_>) =
-                level.into_iter().partition(|(_, members)| members.len() <= most);
+                layer.into_iter().partition(|(_, members)| members.len() <= most);
             starts.extend(tiles.iter().map(|&(start, _)| start));
             workers.advance(tiles.iter().map(|(_, members)| members.len()).sum())?;
             if parts.is_empty() {
@@ -162,7 +162,7 @@ impl Tiling {
                 let (left, right) = members.split_at_mut(middle);
                 Ok([(start, left), (start + middle, right)])
             })?;
-            level = halves.into_iter().flatten().collect();
+            layer = halves.into_iter().flatten().collect();
         }
         starts.sort_unstable();
         Ok(Self { rows: members.into_iter().map(|(_, row)| row).collect(), starts })

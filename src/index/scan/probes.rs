@@ -17,7 +17,7 @@ use super::Tiling;
 use super::job::{Hit, Job};
 use super::join::{Join, Scratch};
 use crate::Result;
-use crate::index::Run;
+use crate::neighbours::Run;
 use crate::runtime::{Workers, memory, spans};
 
 /// In place of the cell of a scout.

@@ -8,8 +8,7 @@ use super::batch::Batch;
 use super::job::{Found, Hit, Job};
 use super::shortlist::{Entry, Shortlist, Sifter};
 use crate::Result;
-use crate::index::Density;
-use crate::index::pool::Pool;
+use crate::neighbours::{Density, Pool};
 use crate::runtime::{Workers, memory, vectorised};
 
 /// A point's core key, and the points to which it may make an offer.

@@ -6,8 +6,7 @@
 
 use super::{Scanner, Squares, UNBOUNDED};
 use crate::Result;
-use crate::index::Density;
-use crate::index::pool::{Candidate, Pool, select_core};
+use crate::neighbours::{Candidate, Density, Pool, select_core};
 use crate::points::Origin;
 
 /// A point and the bounds on its key. From the top, it has 22 bits of the upper bound, so that entries

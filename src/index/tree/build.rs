@@ -64,7 +64,7 @@ impl Tree {
         let mut cutter = Cutter::new(&kernel, &blocks.data, columns);
         let cut = cutter.choose(pulp::Scalar, &blocks.data[..columns * count.min(512)]);
         let scratch = Scratch { cutter, misplaced: Vec::new(), values: Vec::new() };
-        let mut level = vec![Subtree {
+        let mut layer = vec![Subtree {
             first_block: 0,
             depth: 0,
             cut,
@@ -74,10 +74,10 @@ impl Tree {
             sides: &mut sides[columns..],
             root: &mut root,
         }];
-        while !level.is_empty() {
-            level.sort_by_key(|subtree| std::cmp::Reverse(subtree.rows.len()));
+        while !layer.is_empty() {
+            layer.sort_by_key(|subtree| std::cmp::Reverse(subtree.rows.len()));
             let parts = workers.map_with(
-                level,
+                layer,
                 || scratch.clone(),
                 |scratch, subtree| {
                     let (finished, rest) =
@@ -85,7 +85,7 @@ impl Tree {
                     workers.advance(finished).map(|()| rest)
                 },
             )?;
-            level = parts.into_iter().flatten().collect();
+            layer = parts.into_iter().flatten().collect();
         }
 
         for column in &mut blocks.data[last..] {

@@ -89,7 +89,7 @@ impl WithFold for Task<'_> {
             (Packet::new(simd, least.tree), Vec::with_capacity(queries.len()));
         for queries in queries.chunks(S::F64_LANES) {
             packet.set_scattered(least.tree, queries, |query| query.point);
-            let mut search = Search::<S> {
+            let mut search = LeastSearch::<S> {
                 least,
                 keys: by_lane(simd, queries, |query| query.key),
                 cores: by_lane(simd, queries, |query| query.core),
@@ -108,7 +108,7 @@ impl WithFold for Task<'_> {
     }
 }
 
-struct Search<'a, S: Simd> {
+struct LeastSearch<'a, S: Simd> {
     least: &'a Least<'a>,
     /// The limits.
     keys: S::f64s,
@@ -119,7 +119,7 @@ struct Search<'a, S: Simd> {
     points: S::f64s,
 }
 
-impl<S: Simd> Search<'_, S> {
+impl<S: Simd> LeastSearch<'_, S> {
     /// Lower bounds on the values of points at these keys; infinite beyond the limits.
     #[inline(always)]
     fn values(&self, simd: S, keys: S::f64s, summary: Summary) -> S::f64s {
@@ -134,7 +134,7 @@ impl<S: Simd> Search<'_, S> {
     }
 }
 
-impl<S: Simd> Visitor<S> for Search<'_, S> {
+impl<S: Simd> Visitor<S> for LeastSearch<'_, S> {
     #[inline(always)]
     fn bound(&self) -> S::f64s {
         self.bound

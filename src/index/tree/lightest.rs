@@ -12,11 +12,9 @@ use super::packet::by_lane;
 use super::{Packet, Tree, Visitor};
 use crate::Result;
 use crate::index::blocks::{BLOCK, any_within, lanes, lanes_mut};
-use crate::index::patience::Round;
-use crate::index::ties::Kinship;
-use crate::index::{Components, Edge, Findings};
 use crate::input::NONE;
 use crate::metric::kernel::{Fold, WithFold};
+use crate::neighbours::{Components, Edge, Findings, Forecast, NodeHistory};
 use crate::runtime::Workers;
 
 /// Searchers in one task.
@@ -61,7 +59,7 @@ pub(super) fn search(
     };
     let summaries = &tree.summarise(workers, of_point, Summary::merge)?;
     let kinships = &OnceLock::new();
-    let round = &components.budget.patience.round(searchers.len(), components.lightest.len());
+    let round = &components.budget.visit_limit.round(searchers.len(), components.lightest.len());
     workers.map(searchers.chunks(TASK), |searchers| {
         tree.kernel.dispatch(
             workers.arch,
@@ -74,10 +72,10 @@ struct Task<'a> {
     tree: &'a Tree,
     summaries: &'a [Summary],
     /// By node. They are made when ties are first massed.
-    kinships: &'a OnceLock<Result<Vec<Kinship>>>,
+    kinships: &'a OnceLock<Result<Vec<NodeHistory>>>,
     searchers: &'a [u32],
     components: &'a Components<'a>,
-    round: &'a Round<'a>,
+    round: &'a Forecast<'a>,
     workers: &'a Workers<'a>,
 }
 
@@ -89,7 +87,7 @@ impl WithFold for Task<'_> {
         let components = self.components;
         let zero = simd.splat_f64s(0.0);
         let mut packet = Packet::new(simd, self.tree);
-        let mut search = Search::<S> {
+        let mut search = LightestSearch::<S> {
             task: &self,
             points: &[],
             labels: zero,
@@ -153,14 +151,15 @@ impl Level {
 impl<'a> Task<'a> {
     /// Without the memory for them, it is empty, and the search takes longer.
     #[cold]
-    fn kinships(&self) -> &'a [Kinship] {
-        let of_point = |point| Kinship::of(point, self.components);
-        let summarise = |workers: &Workers| self.tree.summarise(workers, of_point, Kinship::merge);
+    fn kinships(&self) -> &'a [NodeHistory] {
+        let of_point = |point| NodeHistory::of(point, self.components);
+        let summarise =
+            |workers: &Workers| self.tree.summarise(workers, of_point, NodeHistory::merge);
         self.kinships.get_or_init(|| self.workers.alone(summarise)).as_deref().unwrap_or_default()
     }
 }
 
-struct Search<'a, S: Simd> {
+struct LightestSearch<'a, S: Simd> {
     task: &'a Task<'a>,
     points: &'a [u32],
     labels: S::f64s,
@@ -169,7 +168,7 @@ struct Search<'a, S: Simd> {
     lightest: S::f64s,
     bound: S::f64s,
     /// These are empty until ties are massed. From then on `levels` holds those of `lightest`.
-    kinships: &'a [Kinship],
+    kinships: &'a [NodeHistory],
     levels: [Level; BLOCK],
     /// The least that was seen of unlisted edges to other components, or of bounds on them.
     floor: S::f64s,
@@ -179,7 +178,7 @@ struct Search<'a, S: Simd> {
     findings: Findings,
 }
 
-impl<S: Simd> Search<'_, S> {
+impl<S: Simd> LightestSearch<'_, S> {
     fn report(&mut self) -> Result<()> {
         let done = self.findings.floors.len();
         // A scan could not take over, as it needs whole lists.
@@ -217,14 +216,14 @@ impl<S: Simd> Search<'_, S> {
     /// Makes `bounds` infinite in the lanes for which the node has only needless ties.
     #[inline(always)]
     fn unless_tied(&mut self, node: u32, mut bounds: S::f64s) -> S::f64s {
-        let (kinship, components) = (&self.kinships[node as usize], self.task.components);
+        let (history, components) = (&self.kinships[node as usize], self.task.components);
         let Some(ties) = &self.findings.ties else { return bounds };
         let lanes = lanes_mut::<S>(&mut bounds).iter_mut().zip(lanes_mut::<S>(&mut self.floor));
         for (lane, (bound, floor)) in lanes.enumerate() {
             let (Level { key, level, keys }, point) =
                 (self.levels[lane], self.points[lane.min(self.points.len() - 1)]);
             if (keys[0]..=keys[1]).contains(bound)
-                && ties.cover(point, kinship, key, level, components)
+                && ties.cover(point, history, key, level, components)
             {
                 (*floor, *bound) = (floor.min(*bound), f64::INFINITY);
             }
@@ -240,7 +239,7 @@ impl<S: Simd> Search<'_, S> {
     }
 }
 
-impl<S: Simd> Visitor<S> for Search<'_, S> {
+impl<S: Simd> Visitor<S> for LightestSearch<'_, S> {
     #[inline(always)]
     fn bound(&self) -> S::f64s {
         self.bound
@@ -263,7 +262,7 @@ impl<S: Simd> Visitor<S> for Search<'_, S> {
     #[inline(always)]
     fn prefers_left(&self, left: u32, right: u32) -> bool {
         let lowest_row =
-            |node: u32| self.kinships.get(node as usize).map(|kinship| kinship.lowest_row);
+            |node: u32| self.kinships.get(node as usize).map(|history| history.lowest_row);
         lowest_row(left) <= lowest_row(right)
     }
 

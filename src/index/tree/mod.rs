@@ -17,10 +17,11 @@ mod unbeaten;
 
 use pulp::Simd;
 
+use super::Index;
 use super::blocks::Blocks;
-use super::{Budget, Components, Density, Edge, Findings, Index, Neighbourhoods};
 use crate::Result;
 use crate::metric::kernel::{Fold, Kernel, Tally, WithFold};
+use crate::neighbours::{Budget, Components, Density, Edge, Findings, Neighbourhoods};
 use crate::runtime::{Workers, memory};
 
 pub(crate) use least::{Goal, Least, Limits};

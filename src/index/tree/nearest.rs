@@ -23,8 +23,8 @@ use super::selection::{Candidates, insert};
 use super::{Packet, Tree, Visitor};
 use crate::Result;
 use crate::index::blocks::{BLOCK, any, any_within, lanes, lanes_mut};
-use crate::index::{Density, Run};
 use crate::metric::kernel::Fold;
+use crate::neighbours::{Density, Run};
 use crate::runtime::{Workers, memory};
 
 /// Up to this `min_samples`, sorted insertion finds core keys faster than bisection does. At 48 a
@@ -67,7 +67,7 @@ enum Selector<S: Simd> {
     Bisection { limit: usize },
 }
 
-pub(super) struct Search<'a, S: Simd> {
+pub(super) struct NearestSearch<'a, S: Simd> {
     tree: &'a Tree,
     density: &'a Density<'a>,
     masses: &'a NodeMasses,
@@ -103,7 +103,7 @@ pub(super) struct Search<'a, S: Simd> {
     pub leaves: usize,
 }
 
-impl<'a, S: Simd> Search<'a, S> {
+impl<'a, S: Simd> NearestSearch<'a, S> {
     #[inline(always)]
     pub fn new(
         simd: S,
@@ -335,7 +335,7 @@ impl<'a, S: Simd> Search<'a, S> {
     }
 }
 
-impl<S: Simd> Visitor<S> for Search<'_, S> {
+impl<S: Simd> Visitor<S> for NearestSearch<'_, S> {
     #[inline(always)]
     fn bound(&self) -> S::f64s {
         self.bound

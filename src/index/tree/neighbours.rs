@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::nearest::{NodeMasses, Search};
+use super::nearest::{NearestSearch, NodeMasses};
 use super::{Packet, Tree};
 use crate::index::blocks::{BLOCK, lanes};
-use crate::index::pool::{Candidate, Pool};
-use crate::index::{Budget, Density, Neighbourhoods, RUN, Run};
 use crate::metric::kernel::{Fold, WithFold};
+use crate::neighbours::{Budget, Candidate, Density, Neighbourhoods, Pool, RUN, Run};
 use crate::runtime::{Workers, memory, spans};
 use crate::{Dense, Result};
 
@@ -90,7 +89,8 @@ impl Tree {
             type Output = usize;
             #[inline(always)]
             fn run<S: Simd, F: Fold>(self, simd: S, fold: F) -> usize {
-                let mut search = Search::new(simd, self.0, self.1, self.2, self.0.longest(self.1));
+                let mut search =
+                    NearestSearch::new(simd, self.0, self.1, self.2, self.0.longest(self.1));
                 search.run(simd, fold, &mut Packet::new(simd, self.0), Some(self.3 * BLOCK));
                 search.leaves * (BLOCK / S::F64_LANES)
             }
@@ -132,7 +132,7 @@ impl WithFold for Near<'_, '_> {
     fn run<S: Simd, F: Fold>(self, simd: S, fold: F) -> Result<()> {
         let Self { tree, queries, density, workers, each } = self;
         let (mut packet, masses) = (Packet::new(simd, tree), NodeMasses::default());
-        let mut search = Search::new(simd, tree, density, &masses, usize::MAX);
+        let mut search = NearestSearch::new(simd, tree, density, &masses, usize::MAX);
         let (mut pool, numbers) = match &queries {
             Queries::Points(points) => (Pool::default(), points.clone()),
             Queries::Coordinates(rows) => (Pool::default(), 0..rows.rows()),
@@ -189,7 +189,7 @@ impl WithFold for Join<'_> {
     fn run<S: Simd, F: Fold>(self, simd: S, fold: F) -> Self::Output {
         let Self { tree, density, masses, longest, budget, points, core_keys, workers } = self;
         let mut packet = Packet::new(simd, tree);
-        let mut search = Search::new(simd, tree, density, masses, longest);
+        let mut search = NearestSearch::new(simd, tree, density, masses, longest);
         let (mut run, mut crowded, mut streak) = (Run::new(points.len()), Vec::new(), 0);
         if longest > 0 {
             let expected = density.typical_size.saturating_sub(1).clamp(1, longest.min(128));

@@ -2,8 +2,8 @@
 
 use pulp::Simd;
 
-use crate::index::Masses;
 use crate::index::blocks::{lanes, lanes_mut};
+use crate::points::Masses;
 
 /// Points, each with its key to the query in every lane.
 pub(super) struct Candidates<'a, S: Simd> {
@@ -75,17 +75,17 @@ fn next_pivot(low: f64, high: f64, last: f64, share: f64, step: usize) -> f64 {
 #[inline(always)]
 pub(super) fn insert<S: Simd>(simd: S, sorted: &mut [S::f64s], key: S::f64s, copies: f64) {
     if copies == 1.0 {
-        let mut floor = key;
+        let mut carried = key;
         for slot in sorted {
             let old = *slot;
-            *slot = simd.min_f64s(old, floor);
-            floor = simd.max_f64s(old, key);
+            *slot = simd.min_f64s(old, carried);
+            carried = simd.max_f64s(old, key);
         }
     } else {
         let copies = copies as usize;
         for i in (0..sorted.len()).rev() {
-            let floor = if i >= copies { simd.max_f64s(sorted[i - copies], key) } else { key };
-            sorted[i] = simd.min_f64s(sorted[i], floor);
+            let carried = if i >= copies { simd.max_f64s(sorted[i - copies], key) } else { key };
+            sorted[i] = simd.min_f64s(sorted[i], carried);
         }
     }
 }

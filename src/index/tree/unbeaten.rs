@@ -8,9 +8,9 @@ use pulp::Simd;
 use super::packet::by_lane;
 use super::{Packet, Tree, Visitor};
 use crate::Result;
-use crate::graph::Sites;
 use crate::index::blocks::{BLOCK, any_within, lanes};
 use crate::metric::kernel::{Fold, WithFold};
+use crate::neighbours::Sites;
 use crate::runtime::{Workers, memory};
 
 /// What the rules read, by point. Cores and covers are levels.
@@ -103,7 +103,7 @@ impl WithFold for Task<'_> {
         let end = |sites: Sites| f64::from(sites.first) + f64::from(sites.count);
         for (queries, found) in queries.chunks(S::F64_LANES).zip(found.chunks_mut(S::F64_LANES)) {
             packet.set_scattered(tree, queries, |query| query.point);
-            let mut search = Search::<S> {
+            let mut search = UnbeatenSearch::<S> {
                 unbeaten,
                 reach: by_lane(simd, queries, |query| query.reach),
                 core: by_lane(simd, queries, |query| facts.cores[query.point as usize]),
@@ -130,7 +130,7 @@ impl WithFold for Task<'_> {
 }
 
 /// The fields of [`Wanted`] by lane. Sites are given as the first, and the one after the last.
-struct Search<'a, S: Simd> {
+struct UnbeatenSearch<'a, S: Simd> {
     unbeaten: &'a Unbeaten<'a>,
     reach: S::f64s,
     core: S::f64s,
@@ -151,7 +151,7 @@ fn is_outside<S: Simd>(simd: S, sites: [u32; 2], [first, end]: [S::f64s; 2]) -> 
     )
 }
 
-impl<S: Simd> Search<'_, S> {
+impl<S: Simd> UnbeatenSearch<'_, S> {
     /// Makes `keys` infinite in the lanes that need no edge to or from these points.
     #[inline(always)]
     fn if_wanted(&self, simd: S, keys: S::f64s, summary: Summary) -> S::f64s {
@@ -176,7 +176,7 @@ impl<S: Simd> Search<'_, S> {
     }
 }
 
-impl<S: Simd> Visitor<S> for Search<'_, S> {
+impl<S: Simd> Visitor<S> for UnbeatenSearch<'_, S> {
     #[inline(always)]
     fn bound(&self) -> S::f64s {
         self.reach

@@ -121,7 +121,7 @@ impl Pairs for CorrelationPairs<'_> {
         let mut pairs = self.bounds::<S, false>(simd, row, first);
         for (v, (pair, &limit)) in pairs.iter_mut().zip(limits).enumerate() {
             let point = first + v * S::F64_LANES;
-            let mut search = Search {
+            let mut search = PendingPairs {
                 vectors: Vectors { simd, columns, part: point % BLOCK / S::F64_LANES },
                 squared_delta: simd.splat_f64s(self.squared_delta),
                 pair: *pair,
@@ -146,14 +146,14 @@ impl Pairs for CorrelationPairs<'_> {
 }
 
 /// The pairs of one vector of points, while their levels are being found.
-struct Search<S: Simd> {
+struct PendingPairs<S: Simd> {
     vectors: Vectors<S>,
     squared_delta: S::f64s,
     pair: Lanes<S>,
     limit: Lanes<S>,
 }
 
-impl<S: Simd> Search<S> {
+impl<S: Simd> PendingPairs<S> {
     /// Those whose level matters and can still rise.
     #[inline(always)]
     fn open_lanes(&self) -> S::m64s {

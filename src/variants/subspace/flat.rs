@@ -99,10 +99,10 @@ impl Flat {
                     .zip(offsets)
                     .for_each(|(sum, x)| *sum += *x * *x / rows.len() as f64);
             })?;
-            let floors = widths.iter().zip(&flat.centroid).map(|(width, centre)| {
+            let least_widths = widths.iter().zip(&flat.centroid).map(|(width, centre)| {
                 (RESOLUTION * width).max(4.0 * f64::EPSILON * centre.abs()).max(f64::MIN_POSITIVE)
             });
-            Ok(sums.iter().zip(floors).map(|(sum, floor)| sum.sqrt().max(floor)).collect())
+            Ok(sums.iter().zip(least_widths).map(|(sum, least)| sum.sqrt().max(least)).collect())
         };
 
         // While all columns are free, the residuals are plain offsets from the centroid.

@@ -1,7 +1,7 @@
 //! The way from rows to the engine's index, and to each row's nearest neighbours.
 
 use crate::error::ensure;
-use crate::index::{Budget, Density};
+use crate::neighbours::{Budget, Density};
 use crate::runtime::{Workers, memory, spans};
 use crate::space::View;
 use crate::{Dense, Optics, Result, Runtime, SearchMethod};

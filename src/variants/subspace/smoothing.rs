@@ -26,7 +26,7 @@ pub(super) fn core_pairs(
         let tasks = cores.chunks_mut(TILE).enumerate();
         workers.map_with(tasks, Scratch::default, |scratch, (tile, cores)| {
             for (core, point) in cores.iter_mut().zip(layout.span(tile)) {
-                let search = Search { pairs, point, min_samples, scratch, workers };
+                let search = SmoothingSearch { pairs, point, min_samples, scratch, workers };
                 *core = workers.arch.dispatch(search)?;
             }
             workers.advance(cores.len())
@@ -43,7 +43,7 @@ struct Scratch {
     unpolled_cost: usize,
 }
 
-struct Search<'a, P> {
+struct SmoothingSearch<'a, P> {
     pairs: &'a P,
     point: usize,
     min_samples: usize,
@@ -51,7 +51,7 @@ struct Search<'a, P> {
     workers: &'a Workers<'a>,
 }
 
-impl<P: Pairs> WithSimd for Search<'_, P> {
+impl<P: Pairs> WithSimd for SmoothingSearch<'_, P> {
     type Output = Result<Pair>;
 
     /// Works outwards from the point's own tile, as its neighbours in the layout are most alike.
@@ -82,7 +82,7 @@ impl<P: Pairs> WithSimd for Search<'_, P> {
     }
 }
 
-impl<P: Pairs> Search<'_, P> {
+impl<P: Pairs> SmoothingSearch<'_, P> {
     /// Collects a tile's pairs below `limit`, and returns the new limit.
     #[inline(always)]
     fn scan<S: Simd>(&mut self, simd: S, row: usize, tile: usize, limit: Pair) -> Result<Pair> {

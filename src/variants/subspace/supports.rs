@@ -43,7 +43,7 @@ pub(super) fn preference_vectors(
     workers.map_with(tasks, Sets::default, |sets, (preferences, rows)| {
         for (preference, &row) in preferences.chunks_exact_mut(columns).zip(rows) {
             let values = points.row(row as usize);
-            let search = Search { axes: &axes, values, dish, words, sets, workers };
+            let search = AxisSearch { axes: &axes, values, dish, words, sets, workers };
             workers.arch.dispatch(search)?.into_iter().for_each(|axis| preference[axis] = true);
         }
         workers.advance(rows.len())
@@ -139,7 +139,7 @@ impl Branch {
 }
 
 /// Finds the tight axes of one row.
-struct Search<'a> {
+struct AxisSearch<'a> {
     axes: &'a [SortedAxis],
     values: &'a [f64],
     dish: &'a Dish<'a>,
@@ -148,7 +148,7 @@ struct Search<'a> {
     workers: &'a Workers<'a>,
 }
 
-impl WithSimd for Search<'_> {
+impl WithSimd for AxisSearch<'_> {
     type Output = Result<Vec<usize>>;
 
     /// The loops over words are plain, and the compiler gives them the instructions.
@@ -173,7 +173,7 @@ impl WithSimd for Search<'_> {
     }
 }
 
-impl Search<'_> {
+impl AxisSearch<'_> {
     #[inline(always)]
     fn greedy(&mut self, mut branch: Branch) -> Result<Vec<usize>> {
         let mut depth = 0;

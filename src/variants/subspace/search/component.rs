@@ -339,8 +339,8 @@ impl Component {
 /// They end at the clearest gap, or else where the spreads become thin.
 fn free_directions(spreads: &[f64], most: usize) -> usize {
     // The ratios among spreads that are all very thin say nothing.
-    let floor = (spreads[0] / 40.0).max(RESOLUTION);
-    let gap = |free: usize| spreads[free - 1] / spreads[free].max(floor);
+    let least_spread = (spreads[0] / 40.0).max(RESOLUTION);
+    let gap = |free: usize| spreads[free - 1] / spreads[free].max(least_spread);
     let clearest = (1..spreads.len().min(most))
         .filter(|&free| spreads[free] <= THICKEST.max(spreads[0] / 5.0) && gap(free) >= CLEAR_GAP)
         .max_by(|&a, &b| gap(a).total_cmp(&gap(b)));

@@ -105,7 +105,7 @@ impl FlatSearch<'_> {
         }
         let (mut hierarchy, members) =
             with_index(points, None, self.runtime, &mut |_, workers| {
-                let search = Search { points, options: self, workers };
+                let search = FlatFinder { points, options: self, workers };
                 let mut hierarchy = search.clusters()?;
                 let members = members(&hierarchy.labels, hierarchy.clusters.len())?;
                 link(points, &mut hierarchy.clusters, &members, self.is_tree, workers)?;
@@ -120,13 +120,13 @@ impl FlatSearch<'_> {
 }
 
 #[derive(Clone, Copy)]
-struct Search<'a> {
+struct FlatFinder<'a> {
     points: Dense<'a>,
     options: &'a FlatSearch<'a>,
     workers: &'a Workers<'a>,
 }
 
-impl Search<'_> {
+impl FlatFinder<'_> {
     /// The labels and the clusters, which have no parents yet.
     fn clusters(&self) -> Result<SubspaceHierarchy> {
         let (frame, mut components) = self.fit_mixture()?;

@@ -14,35 +14,35 @@ const TRIAL: usize = 16;
 
 /// A limit on the *visits* still to come, each of one query to one leaf. Past ones are sunk costs.
 #[derive(Debug)]
-pub(crate) struct Patience {
+pub(crate) struct VisitLimit {
     limit: usize,
-    is_lost: AtomicBool,
+    is_exceeded: AtomicBool,
 }
 
-pub(crate) struct Round<'a> {
-    patience: &'a Patience,
+pub(crate) struct Forecast<'a> {
+    visit_limit: &'a VisitLimit,
     spent: AtomicUsize,
     /// The searches expected in this round and the later ones, and those done.
     expected: usize,
     done: AtomicUsize,
 }
 
-impl Patience {
+impl VisitLimit {
     pub fn new(limit: usize) -> Self {
-        Self { limit, is_lost: AtomicBool::new(false) }
+        Self { limit, is_exceeded: AtomicBool::new(false) }
     }
 
     /// Whether the search is to be given up.
     #[inline(always)]
-    pub fn is_lost(&self) -> bool {
-        self.is_lost.load(Relaxed)
+    pub fn is_exceeded(&self) -> bool {
+        self.is_exceeded.load(Relaxed)
     }
 
-    pub fn round(&self, searchers: usize, components: usize) -> Round<'_> {
+    pub fn round(&self, searchers: usize, components: usize) -> Forecast<'_> {
         // A round leaves about a quarter of the components.
         let rounds = (components.ilog(4) as usize).clamp(1, ROUNDS);
-        Round {
-            patience: self,
+        Forecast {
+            visit_limit: self,
             spent: AtomicUsize::new(0),
             expected: searchers * rounds,
             done: AtomicUsize::new(0),
@@ -50,16 +50,16 @@ impl Patience {
     }
 }
 
-impl Round<'_> {
+impl Forecast<'_> {
     /// Records finished searches, and gives up if those to come look like exceeding the limit.
     pub fn spend(&self, searches: usize, visits: usize) {
-        let Patience { limit, is_lost } = self.patience;
+        let VisitLimit { limit, is_exceeded } = self.visit_limit;
         let spent = self.spent.fetch_add(visits, Relaxed) + visits;
         let done = self.done.fetch_add(searches, Relaxed) + searches;
         if spent > limit / TRIAL
             && (spent / done.max(1)).saturating_mul(self.expected - done) > *limit
         {
-            is_lost.store(true, Relaxed);
+            is_exceeded.store(true, Relaxed);
         }
     }
 }

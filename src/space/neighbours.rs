@@ -3,11 +3,10 @@
 
 use std::ops::Range;
 
+use super::View;
 use crate::Result;
-use crate::index::pool::{Candidate, Pool};
-use crate::index::{Budget, Density, Neighbourhoods, Run};
+use crate::neighbours::{Budget, Candidate, Density, Neighbourhoods, Pool, Run};
 use crate::runtime::{Workers, memory, spans};
-use crate::space::View;
 
 /// Points in one task. Their lists are held together even if each is as long as the data.
 const TASK: usize = 64;

@@ -2,8 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::scan::Floors;
-use super::{Density, Patience};
+use super::{Density, Floors, VisitLimit};
 use crate::Result;
 use crate::runtime::memory;
 
@@ -92,12 +91,12 @@ pub(crate) struct Budget {
     limit: usize,
     spent: AtomicUsize,
     /// A tree's search for the spanning tree gives up on this too.
-    pub patience: Patience,
+    pub visit_limit: VisitLimit,
 }
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self { limit, spent: AtomicUsize::new(0), patience: Patience::new(usize::MAX) }
+        Self { limit, spent: AtomicUsize::new(0), visit_limit: VisitLimit::new(usize::MAX) }
     }
 
     /// Another budget of this size, for a stage whose edges take the place of these.
@@ -130,7 +129,7 @@ impl Budget {
     }
 
     pub fn is_exceeded(&self) -> bool {
-        !self.allows(0) || self.patience.is_lost()
+        !self.allows(0) || self.visit_limit.is_exceeded()
     }
 }
 

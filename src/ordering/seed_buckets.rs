@@ -1,7 +1,7 @@
 //! The seed list of one part's walk: a priority queue that sorts only what is about to be taken.
 //!
-//! The least seeds are in a short sorted *front*. The others lie unsorted in *piles*, each above a
-//! pivot, and a pile is split as in quicksort when the front runs out (Navarro and Paredes 2010, "On
+//! The least seeds are in a short sorted *front*. The others lie unsorted in *buckets*, each above a
+//! pivot, and a bucket is split as in quicksort when the front runs out (Navarro and Paredes 2010, "On
 //! sorting, heaps, and minimum spanning trees"). Unlike the steps down a heap, these comparisons do not
 //! wait for each other. There is no decrease-key: a point is pushed again for each better offer, and
 //! the reader skips the old seeds.
@@ -11,24 +11,24 @@ use super::seed_heap::Seed;
 /// The front is filled with up to this many seeds, and sheds as many when it has twice as many.
 const FRONT: usize = 16;
 
-/// A push looks at every pivot, so beyond this number the lower half of the piles become one.
-const MOST_PILES: usize = 24;
+/// A push looks at every pivot, so beyond this number the lower half of the buckets become one.
+const MOST_BUCKETS: usize = 24;
 
 #[derive(Default)]
-pub(super) struct SeedPiles {
+pub(super) struct SeedBuckets {
     /// Descending, and below all pivots.
     front: Vec<Seed>,
-    /// Descending. Pile `i` has the seeds from pivot `i` up to pivot `i - 1`.
+    /// Descending. Bucket `i` has the seeds from pivot `i` up to pivot `i - 1`.
     pivots: Vec<Seed>,
     /// Those that have no pivot are empty, and are kept for their memory.
-    piles: Vec<Vec<Seed>>,
+    buckets: Vec<Vec<Seed>>,
 }
 
-impl SeedPiles {
+impl SeedBuckets {
     pub fn clear(&mut self) {
         self.front.clear();
         self.pivots.clear();
-        self.piles.iter_mut().for_each(Vec::clear);
+        self.buckets.iter_mut().for_each(Vec::clear);
     }
 
     /// The least seed, if that is known without sorting.
@@ -41,7 +41,7 @@ impl SeedPiles {
     pub fn push(&mut self, seed: Seed) {
         if self.pivots.last().is_some_and(|&lowest| seed >= lowest) {
             let above = self.pivots.iter().filter(|&&pivot| seed < pivot).count();
-            return self.piles[above].push(seed);
+            return self.buckets[above].push(seed);
         }
         let mut place = self.front.len();
         self.front.push(seed);
@@ -63,54 +63,54 @@ impl SeedPiles {
         self.front.pop()
     }
 
-    /// Makes a pile of the front's highest seeds.
+    /// Makes a bucket of the front's highest seeds.
     #[inline(never)]
     fn shed(&mut self) {
-        if self.pivots.len() >= MOST_PILES {
-            let (kept, lower) = self.piles.split_at_mut(MOST_PILES / 2);
-            lower.iter_mut().for_each(|pile| kept[MOST_PILES / 2 - 1].append(pile));
-            self.pivots.drain(MOST_PILES / 2 - 1..self.pivots.len() - 1);
+        if self.pivots.len() >= MOST_BUCKETS {
+            let (kept, lower) = self.buckets.split_at_mut(MOST_BUCKETS / 2);
+            lower.iter_mut().for_each(|bucket| kept[MOST_BUCKETS / 2 - 1].append(bucket));
+            self.pivots.drain(MOST_BUCKETS / 2 - 1..self.pivots.len() - 1);
         }
-        self.add_pile(self.front[FRONT - 1]);
-        self.piles[self.pivots.len() - 1].extend(self.front.drain(..FRONT));
+        self.add_bucket(self.front[FRONT - 1]);
+        self.buckets[self.pivots.len() - 1].extend(self.front.drain(..FRONT));
     }
 
-    /// Splits the lowest pile until it is small, and makes it the front. No pile is ever empty.
+    /// Splits the lowest bucket until it is small, and makes it the front. No bucket is ever empty.
     #[inline(never)]
     fn refill(&mut self) {
         while let Some(last) = self.pivots.len().checked_sub(1) {
-            if self.piles[last].len() <= FRONT || !self.split(last) {
+            if self.buckets[last].len() <= FRONT || !self.split(last) {
                 self.pivots.pop();
-                self.front.append(&mut self.piles[last]);
+                self.front.append(&mut self.buckets[last]);
                 return self.front.sort_unstable_by(|a, b| b.cmp(a));
             }
         }
     }
 
-    /// Moves the lower seeds of the `last` pile to a new one. Returns whether there were any.
+    /// Moves the lower seeds of the `last` bucket to a new one. Returns whether there were any.
     fn split(&mut self, last: usize) -> bool {
-        let pile = &mut self.piles[last];
-        let [a, b, c] = [0, pile.len() / 2, pile.len() - 1].map(|at| pile[at]);
+        let bucket = &mut self.buckets[last];
+        let [a, b, c] = [0, bucket.len() / 2, bucket.len() - 1].map(|at| bucket[at]);
         let (pivot, mut high) = (a.min(b).max(a.max(b).min(c)), 0);
-        for at in 0..pile.len() {
-            let is_high = pile[at] >= pivot;
-            pile.swap(at, high);
+        for at in 0..bucket.len() {
+            let is_high = bucket[at] >= pivot;
+            bucket.swap(at, high);
             high += usize::from(is_high);
         }
-        if high == pile.len() {
+        if high == bucket.len() {
             return false;
         }
-        let floor = std::mem::replace(&mut self.pivots[last], pivot);
-        self.add_pile(floor);
-        let (upper, lower) = self.piles.split_at_mut(last + 1);
+        let lower_pivot = std::mem::replace(&mut self.pivots[last], pivot);
+        self.add_bucket(lower_pivot);
+        let (upper, lower) = self.buckets.split_at_mut(last + 1);
         lower[0].extend(upper[last].drain(high..));
         true
     }
 
-    fn add_pile(&mut self, pivot: Seed) {
+    fn add_bucket(&mut self, pivot: Seed) {
         self.pivots.push(pivot);
-        if self.piles.len() < self.pivots.len() {
-            self.piles.push(Vec::new());
+        if self.buckets.len() < self.pivots.len() {
+            self.buckets.push(Vec::new());
         }
     }
 }
@@ -126,19 +126,19 @@ mod tests {
 
     #[test]
     fn pops_what_a_heap_would() {
-        let (mut rng, mut piles) = (StdRng::seed_from_u64(0), SeedPiles::default());
+        let (mut rng, mut buckets) = (StdRng::seed_from_u64(0), SeedBuckets::default());
         // Levels that are all equal, random, falling and rising.
         for (spread, drift) in [(1, 0), (3, 0), (5000, 0), (20, -1), (200, 1)] {
             let mut twin = BinaryHeap::new();
-            piles.clear();
+            buckets.clear();
             for step in 0..25_000 {
                 if rng.random_bool(if step / 5000 % 2 == 0 { 0.8 } else { 0.15 }) {
                     let level = 25_000 + drift * step + rng.random_range(0..spread);
                     let seed = Seed::new(level.into(), rng.random_range(0..3), 0);
                     twin.push(Reverse(seed));
-                    piles.push(seed);
+                    buckets.push(seed);
                 } else {
-                    assert_eq!(piles.pop().map(Reverse), twin.pop());
+                    assert_eq!(buckets.pop().map(Reverse), twin.pop());
                 }
             }
         }

@@ -7,9 +7,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::scan::Floors;
-use super::ties::{Lineage, Ties};
-use super::{Budget, Density};
+use super::{Budget, Density, Floors, MergeHistory, Ties};
 use crate::Result;
 use crate::runtime::memory;
 
@@ -27,7 +25,7 @@ pub(crate) struct Components<'a> {
     pub floors: &'a Floors,
     /// Each point's component; [`NONE`](crate::input::NONE) for a point that is not core.
     pub labels: &'a [u32],
-    pub lineage: &'a Lineage<'a>,
+    pub history: &'a MergeHistory<'a>,
     /// Each point's first row.
     pub rows: &'a [u32],
     /// The bits of the least weight yet seen to leave each component.
@@ -84,9 +82,9 @@ pub(crate) struct Findings {
     /// How many of the edges have been charged to the budget.
     charged: usize,
     /// How many edges have been turned away although they were within the bound.
-    pub(super) needless: usize,
+    pub(crate) needless: usize,
     /// Kept once two edges have tied.
-    pub(super) ties: Option<Ties>,
+    pub(crate) ties: Option<Ties>,
 }
 
 impl Findings {

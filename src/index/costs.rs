@@ -1,7 +1,7 @@
 //! What searches of dense rows cost, in nanoseconds. These are estimates; the `columns` group of
 //! `cargo bench` shows whether they choose well.
 
-use crate::index::scan::{Squares, Width};
+use super::scan::{Squares, Width};
 use crate::metric::kernel::Kernel;
 use crate::metric::prepare::Geometry;
 use crate::metric::scale::Shape;
@@ -18,11 +18,11 @@ const BYTE_PRODUCT: f64 = 0.0024;
 
 /// Storing neighbours is faster (the `min_samples` group of `cargo bench`), so memory sets these: half a
 /// kilobyte a point, or 64 MB in all.
-pub(super) const STORED_NEIGHBOURS: usize = 128;
+pub(crate) const STORED_NEIGHBOURS: usize = 128;
 const ALWAYS_STORED: usize = 1 << 24;
 
 /// The most neighbours to store for `len` points, where this many times 64 MB are worth it anyway.
-pub(super) fn stored_limit(len: usize, worth: usize) -> usize {
+pub(crate) fn stored_limit(len: usize, worth: usize) -> usize {
     (STORED_NEIGHBOURS * len).max(worth * ALWAYS_STORED)
 }
 

@@ -24,18 +24,18 @@ use crate::runtime::Workers;
 const SLOTS: usize = 1024;
 
 /// How the basins (see [`crate::graph`]) have merged so far.
-pub(crate) struct Lineage<'a> {
+pub(crate) struct MergeHistory<'a> {
     /// By point.
     basins: &'a [u32],
     /// By basin.
-    pasts: Vec<Past>,
+    histories: Vec<BasinHistory>,
     /// The components of all earlier rounds, after which this round's are named.
     named: usize,
     scale: Scale,
 }
 
 #[derive(Clone, Copy, bytemuck::Zeroable)]
-struct Past {
+struct BasinHistory {
     /// A bound on the keys that tie with the basin's heaviest merge.
     merged_at: f64,
     /// The name of its component before the merges of that level.
@@ -43,10 +43,11 @@ struct Past {
     component: u32,
 }
 
-impl<'a> Lineage<'a> {
+impl<'a> MergeHistory<'a> {
     pub fn new(basins: &'a [u32], count: usize, scale: Scale, workers: &Workers) -> Result<Self> {
-        let alone = |basin| Past { merged_at: -1.0, before: basin, component: basin as u32 };
-        Ok(Self { basins, pasts: workers.tabulate(count, alone)?, named: 0, scale })
+        let alone =
+            |basin| BasinHistory { merged_at: -1.0, before: basin, component: basin as u32 };
+        Ok(Self { basins, histories: workers.tabulate(count, alone)?, named: 0, scale })
     }
 
     /// Ends a round. `weight` gives that of a component's lightest edge, unless it rested, and
@@ -57,13 +58,13 @@ impl<'a> Lineage<'a> {
         renamed: &[u32],
         workers: &Workers,
     ) -> Result<()> {
-        workers.map(self.pasts.chunks_mut(1 << 14), |pasts| {
-            for past in pasts {
-                if let Some(weight) = weight(past.component) {
-                    past.before = past.part_below(weight, self.named);
-                    past.merged_at = self.scale.above_ties(weight).max(past.merged_at);
+        workers.map(self.histories.chunks_mut(1 << 14), |histories| {
+            for history in histories {
+                if let Some(weight) = weight(history.component) {
+                    history.before = history.part_below(weight, self.named);
+                    history.merged_at = self.scale.above_ties(weight).max(history.merged_at);
                 }
-                past.component = renamed[past.component as usize];
+                history.component = renamed[history.component as usize];
             }
             Ok(())
         })?;
@@ -72,7 +73,7 @@ impl<'a> Lineage<'a> {
     }
 }
 
-impl Past {
+impl BasinHistory {
     /// The largest known part below `key`, the weight of an edge out of the basin's component.
     #[inline(always)]
     fn part_below(&self, key: f64, named: usize) -> usize {
@@ -82,7 +83,7 @@ impl Past {
 
 /// What the core points of a node of the tree have in common.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
-pub(super) struct Kinship {
+pub(crate) struct NodeHistory {
     /// The least and the greatest of each of these.
     merged_at: [f64; 2],
     before: [usize; 2],
@@ -90,14 +91,14 @@ pub(super) struct Kinship {
     pub lowest_row: u32,
 }
 
-impl Kinship {
+impl NodeHistory {
     pub fn of(point: usize, components: &Components) -> Self {
-        let Lineage { basins, pasts, .. } = components.lineage;
-        match pasts.get(basins[point] as usize) {
-            Some(past) => Self {
-                merged_at: [past.merged_at; 2],
-                before: [past.before; 2],
-                component: [past.component; 2],
+        let MergeHistory { basins, histories, .. } = components.history;
+        match histories.get(basins[point] as usize) {
+            Some(history) => Self {
+                merged_at: [history.merged_at; 2],
+                before: [history.before; 2],
+                component: [history.component; 2],
                 lowest_row: components.rows[point],
             },
             None => Self {
@@ -121,7 +122,7 @@ impl Kinship {
         }
     }
 
-    /// [`Past::part_below`], if it is the same for all the points.
+    /// [`BasinHistory::part_below`], if it is the same for all the points.
     fn part_below(&self, key: f64, named: usize) -> Option<usize> {
         if key > self.merged_at[1] {
             (self.component[0] == self.component[1]).then(|| named + self.component[0] as usize)
@@ -141,7 +142,7 @@ struct Tie {
 
 /// The ties that one task has met.
 #[derive(Debug)]
-pub(super) struct Ties {
+pub(crate) struct Ties {
     slots: Vec<Tie>,
     /// How many edges have tied with an earlier one.
     pub count: usize,
@@ -155,9 +156,9 @@ impl Ties {
     /// Whether edges that tie with this one have lower rows at both ends. Notes it if not.
     #[inline(always)]
     pub fn is_beaten(&mut self, edge: Edge, components: &Components) -> bool {
-        let Lineage { basins, pasts, named, scale } = components.lineage;
+        let MergeHistory { basins, histories, named, scale } = components.history;
         let (ends, level) = ([edge.from as usize, edge.to as usize], scale.level(edge.key));
-        let parts = ends.map(|end| pasts[basins[end] as usize].part_below(edge.key, *named));
+        let parts = ends.map(|end| histories[basins[end] as usize].part_below(edge.key, *named));
         let rows = ends.map(|end| components.rows[end]);
         let tie = &mut self.slots[slot_of_pair(parts.map(|part| part as u32), SLOTS)];
         let is_known = tie.parts == parts && tie.level == level;
@@ -180,13 +181,13 @@ impl Ties {
     pub fn cover(
         &self,
         point: u32,
-        node: &Kinship,
+        node: &NodeHistory,
         key: f64,
         level: f64,
         components: &Components,
     ) -> bool {
-        let Lineage { basins, pasts, named, .. } = components.lineage;
-        let own = pasts[basins[point as usize] as usize].part_below(key, *named);
+        let MergeHistory { basins, histories, named, .. } = components.history;
+        let own = histories[basins[point as usize] as usize].part_below(key, *named);
         node.part_below(key, *named).is_some_and(|other| {
             let tie = &self.slots[slot_of_pair([own as u32, other as u32], SLOTS)];
             (tie.parts, tie.level) == ([own, other], level)

@@ -1,64 +1,9 @@
-//! The forms in which data arrives. All are borrowed, and checked when they are made.
+//! Sparse matrices.
 
+use super::check_row_count;
 use crate::Result;
 use crate::error::ensure;
-use crate::points::Points;
 use crate::runtime::{Workers, memory, spans};
-
-/// The most rows that any computation takes. Rows are numbered in 32 bits to save memory.
-pub const MAX_ROWS: usize = i32::MAX as usize;
-
-/// Stands for "no row" or "no point".
-pub(crate) const NONE: u32 = u32::MAX;
-
-pub(crate) fn check_row_count(rows: usize) -> Result<()> {
-    ensure!(rows > 0, "the data has no rows");
-    ensure!(rows <= MAX_ROWS, "the data has {rows} rows; the limit is {MAX_ROWS}");
-    Ok(())
-}
-
-/// A dense matrix, stored row after row.
-#[derive(Debug, Clone, Copy)]
-pub struct Dense<'a, T = f64> {
-    values: &'a [T],
-    columns: usize,
-}
-
-impl<'a, T> Dense<'a, T> {
-    /// Views `values` as rows of `columns` numbers.
-    ///
-    /// # Errors
-    /// If there are no rows, no columns, an incomplete last row, or more than [`MAX_ROWS`] rows.
-    pub fn new(values: &'a [T], columns: usize) -> Result<Self> {
-        ensure!(columns > 0, "the data has no columns");
-        ensure!(
-            values.len().is_multiple_of(columns),
-            "{} values do not make whole rows of {columns} columns",
-            values.len()
-        );
-        check_row_count(values.len() / columns)?;
-        Ok(Self { values, columns })
-    }
-
-    /// The number of rows.
-    pub fn rows(&self) -> usize {
-        self.values.len() / self.columns
-    }
-
-    /// The number of columns.
-    pub fn columns(&self) -> usize {
-        self.columns
-    }
-
-    #[inline(always)]
-    pub(crate) fn row(&self, row: usize) -> &'a [T] {
-        &self.values[row * self.columns..][..self.columns]
-    }
-
-    pub(crate) fn values(&self) -> &'a [T] {
-        self.values
-    }
-}
 
 /// A sparse matrix in compressed sparse row (CSR) form.
 #[derive(Debug, Clone, Copy)]
@@ -143,6 +88,11 @@ pub(crate) struct OwnedSparse {
 }
 
 impl OwnedSparse {
+    /// The arrays are those of [`Sparse::new`], and are not checked.
+    pub fn new(offsets: Vec<usize>, indices: Vec<u32>, values: Vec<f64>, columns: usize) -> Self {
+        Self { offsets, indices, values, columns }
+    }
+
     /// Row `r` has `count(r)` entries, whose columns and values `fill` sets.
     pub fn square(
         stage: &'static str,
@@ -170,28 +120,6 @@ impl OwnedSparse {
             workers.advance(span.len())
         })?;
         Ok(Self { offsets, indices, values, columns: rows })
-    }
-
-    /// The values that are not zero, unless there are more than `most`.
-    pub fn of_dense(matrix: Points, most: usize, workers: &Workers) -> Result<Option<Self>> {
-        let (mut offsets, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
-        let mut buffer = Vec::new();
-        for row in 0..matrix.rows() {
-            let row = matrix.span(row..row + 1, &mut buffer)?;
-            memory::grow(&mut offsets, 1)?;
-            memory::grow(&mut indices, matrix.columns())?;
-            memory::grow(&mut values, matrix.columns())?;
-            for (column, &value) in (0..).zip(row).filter(|&(_, &value)| value != 0.0) {
-                indices.push(column);
-                values.push(value);
-            }
-            if values.len() > most {
-                return Ok(None);
-            }
-            offsets.push(values.len());
-            workers.advance(0)?;
-        }
-        Ok(Some(Self { offsets, indices, values, columns: matrix.columns() }))
     }
 
     /// The entries of some `rows` whose columns have a `place` among this many new `columns`.
