@@ -39,6 +39,7 @@ mod runtime;
 mod space;
 mod spread;
 mod sweep;
+mod types;
 mod variants;
 
 pub use auto::{AutoFit, AutoOptics};
@@ -51,9 +52,14 @@ pub use optics::Optics;
 pub use ordering::ClusterOrder;
 pub use points::{Queue, RowStore, Shards};
 pub use query::{Membership, Model, OutlierFactor, Prediction, Predictor, validity_score};
-pub use runtime::{Accelerator, BlockHits, CodedBlock, Instructions, Progress, Runtime};
+#[doc(hidden)]
+pub use runtime::Instructions;
+pub use runtime::{Accelerator, BlockHits, CodedBlock, Progress, Runtime};
+#[doc(hidden)]
 pub use space::SearchMethod;
 pub use spread::Shard;
+use types::Reserved;
+pub use types::{Label, NOISE, OptionalIndex};
 pub use variants::fast::FastOptics;
 pub use variants::medoid::medoid;
 pub use variants::subspace::*;

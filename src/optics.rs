@@ -8,7 +8,7 @@ use crate::ordering::{walk_edges, walk_graph};
 use crate::points::Masses;
 use crate::runtime::Workers;
 use crate::space::{Plan, SearchMethod, Space, View};
-use crate::{ClusterOrder, Data, Result, Runtime};
+use crate::{ClusterOrder, Data, Reserved, Result, Runtime};
 
 /// The parameters of an OPTICS fit.
 ///
@@ -18,7 +18,8 @@ use crate::{ClusterOrder, Data, Result, Runtime};
 /// let values = [0.0, 1.0, 2.0, 10.0, 11.0, 12.0];
 /// let optics = Optics { max_eps: 5.0, ..Optics::new(2) };
 /// let order = optics.fit(Dense::new(&values, 1)?)?;
-/// assert_eq!(order.predecessor, [-1, 0, 1, -1, 3, 4]);
+/// assert_eq!(order.predecessor[2].get(), Some(1));
+/// assert_eq!(order.predecessor[3].get(), None);
 /// # Ok::<(), optics_rs::Error>(())
 /// ```
 #[derive(Clone, Copy)]
@@ -33,14 +34,18 @@ pub struct Optics<'a> {
     /// 1, is exact. Below that, many wide dense rows under the Euclidean distance, the cosine or their
     /// kin are searched approximately, where that is quicker. See [`ClusterOrder::recall`].
     pub recall: f64,
-    /// How to search dense features. It changes the speed only.
+    /// For tests: how to search dense features. It changes the speed only.
+    #[doc(hidden)]
     pub search: SearchMethod,
-    /// The most neighbours to store, on average for each point. A fit that would need more finds
+    /// For tests: the most neighbours to store, on average for each point. A fit that needs more finds
     /// them as it goes, which is slower and gives the same result. The default is 128, or more
     /// while they take at most about 300 MB.
+    #[doc(hidden)]
     pub stored_neighbours: Option<usize>,
-    /// Threads, vector instructions and progress.
+    /// Threads and progress.
     pub runtime: Runtime<'a>,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 impl Optics<'_> {
@@ -54,6 +59,7 @@ impl Optics<'_> {
             search: SearchMethod::Auto,
             stored_neighbours: None,
             runtime: Runtime::default(),
+            reserved: Reserved,
         }
     }
 

@@ -3,7 +3,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use optics_rs::{ClusterOrder, Clustering, Dense, Error, Extractor, Hdbscan, Optics, Runtime, Xi};
+use optics_rs::{
+    ClusterOrder, Clustering, Dense, Error, Extractor, Hdbscan, Optics, OptionalIndex, Runtime, Xi,
+};
 use rand::prelude::*;
 
 const INFINITY: f64 = f64::INFINITY;
@@ -11,18 +13,18 @@ const INFINITY: f64 = f64::INFINITY;
 /// An order with this plot, in which each row is reached from the one before.
 fn chain(levels: Vec<f64>) -> ClusterOrder {
     let len = levels.len();
-    let from = |row: usize| if levels[row] < INFINITY { row as isize - 1 } else { -1 };
+    let from = |row: usize| row.checked_sub(1).filter(|_| levels[row] < INFINITY).into();
     ClusterOrder {
         first_copies: Vec::new(),
         min_samples: 2,
         sample_weight: None,
-        recall: 1.0,
         ordering: (0..len).collect(),
         core_distances: vec![0.0; len],
         predecessor: (0..len).map(from).collect(),
         reachability: levels,
         border_distances: vec![INFINITY; len],
-        border_sources: vec![-1; len],
+        border_sources: vec![OptionalIndex::NONE; len],
+        ..ClusterOrder::default()
     }
 }
 
@@ -36,8 +38,8 @@ fn random_order(rng: &mut StdRng) -> ClusterOrder {
     };
     let mut order = chain((0..len).map(&mut level).collect());
     for (row, predecessor) in order.predecessor.iter_mut().enumerate().skip(1) {
-        if *predecessor >= 0 && rng.random_bool(0.5) {
-            *predecessor = rng.random_range(0..row) as isize;
+        if predecessor.get().is_some() && rng.random_bool(0.5) {
+            *predecessor = OptionalIndex::new(rng.random_range(0..row));
         }
     }
     order
@@ -81,7 +83,7 @@ fn naive_xi(order: &ClusterOrder, options: Xi) -> Vec<[usize; 2]> {
             }
             let is_foreign = |end: usize| {
                 let inside = start as isize..end as isize;
-                levels[start] <= levels[end] && !inside.contains(&order.predecessor[end])
+                levels[start] <= levels[end] && !inside.contains(&order.predecessor[end].into())
             };
             while options.predecessor_correction && start < end && is_foreign(end) {
                 end -= 1;
@@ -117,6 +119,7 @@ fn xi_equals_its_twin_and_its_tree_holds_the_clusters() {
             min_samples: rng.random_range(1..5),
             min_cluster_size: rng.random_range(2..8),
             predecessor_correction: rng.random(),
+            ..Xi::new(1)
         };
         let mut flat = order.plot().unwrap().xi(&order.predecessor, options).unwrap();
         assert_eq!(flat.hierarchy, naive_xi(&order, options), "{order:?} {options:?}");
@@ -155,8 +158,8 @@ fn a_damaged_order_gives_an_error_or_a_result() {
         match rng.random_range(0..8) {
             0 => order.ordering.shuffle(&mut rng),
             1 => order.ordering[row] = link as usize,
-            2 => order.predecessor[row] = link,
-            3 => (order.border_sources[row], order.border_distances[row]) = (link, odd),
+            2 => order.predecessor[row] = link.into(),
+            3 => (order.border_sources[row], order.border_distances[row]) = (link.into(), odd),
             4 => order.reachability[row] = odd,
             5 => order.core_distances[row] = odd,
             6 => order.ordering.truncate(row),
@@ -170,7 +173,7 @@ fn a_damaged_order_gives_an_error_or_a_result() {
     assert!(errors > 3000);
 
     let mut looped = chain(vec![1.0; 4]);
-    looped.predecessor[0] = 3;
+    looped.predecessor[0] = OptionalIndex::new(3);
     assert!(looped.extract().linkage().is_err() && looped.extract().glosh(2).is_err());
 }
 

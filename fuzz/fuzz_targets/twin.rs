@@ -84,10 +84,10 @@ fn check(mut bytes: Unstructured) -> Result<()> {
         // A radius that some pair has exactly.
         max_eps: distances[0].get(radius).copied().unwrap_or(f64::INFINITY),
         sample_weight: weights.as_deref(),
-        recall: 1.0,
         search,
         stored_neighbours,
         runtime,
+        ..Optics::new(1)
     };
     let expected = twin::walk(&distances, &optics);
 
@@ -103,7 +103,7 @@ fn check(mut bytes: Unstructured) -> Result<()> {
         _ => Data::Graph(sparse),
     };
     let case = || format!("{metric:?}, {search:?}, form {}, rows {rows:?}", form % 4);
-    assert_eq!(optics.fit(data).unwrap(), expected, "{}", case());
+    assert_eq!(twin::without_copies(optics.fit(data).unwrap()), expected, "{}", case());
 
     if let Data::Dense(..) = data {
         let (cores, new) = (&expected.core_distances, new_rows.concat());
@@ -111,7 +111,8 @@ fn check(mut bytes: Unstructured) -> Result<()> {
         let new = Data::Dense(Dense::new(&new, columns).unwrap(), &metric);
         let offers =
             twin::predict(&twin::between(&metric, &new_rows, &rows), cores, optics.max_eps);
-        assert_eq!(predictor.predict(new, runtime).unwrap(), offers, "{new_rows:?}, {}", case());
+        let found = predictor.predict(new, runtime).unwrap();
+        assert_eq!((found.sources, found.reachability), offers, "{new_rows:?}, {}", case());
     }
     Ok(())
 }

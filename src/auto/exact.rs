@@ -39,7 +39,7 @@ impl<'a> Exact<'a> {
         let (order, points) = (self.order()?, &self.space.groups.points);
         let links = points.iter().zip(&order.predecessor).zip(&order.reachability);
         Ok(links.filter_map(|((&point, &from), &distance)| {
-            Some(([point as usize, *points.get(from as usize)? as usize], distance))
+            Some(([point as usize, points[from.get()?] as usize], distance))
         }))
     }
 

@@ -27,7 +27,7 @@ use crate::input::NONE;
 use crate::points::Masses;
 use crate::runtime::Workers;
 use crate::space::{Space, View};
-use crate::{ClusterOrder, Clustering, Data, Optics, Result, Runtime, Valley};
+use crate::{ClusterOrder, Clustering, Data, Optics, Reserved, Result, Runtime, Valley};
 use basins::Basins;
 use clusters::{Clusters, lone_piles};
 use exact::Exact;
@@ -65,8 +65,10 @@ pub struct AutoOptics<'a> {
     pub sample_weight: Option<&'a [f64]>,
     /// The share of the true nearest neighbours to find, as for [`Optics::recall`]. The default is 1.
     pub recall: f64,
-    /// Threads, vector instructions and progress.
+    /// Threads and progress.
     pub runtime: Runtime<'a>,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 impl Default for AutoOptics<'_> {
@@ -76,6 +78,7 @@ impl Default for AutoOptics<'_> {
             sample_weight: None,
             recall: 1.0,
             runtime: Runtime::default(),
+            reserved: Reserved,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Checks on the arrays of a cluster order, which a caller may have made or changed.
 
-use crate::Result;
 use crate::error::ensure;
+use crate::{OptionalIndex, Result};
 
 pub(super) fn check_len(name: &str, len: usize, rows: usize) -> Result<()> {
     ensure!(len == rows, "{name} has {len} values, but ordering has {rows}");
@@ -18,12 +18,12 @@ pub(super) fn check_distances(name: &str, distances: &[f64], rows: usize) -> Res
     Ok(())
 }
 
-/// Checks that there is a row, or -1, for each of the `rows`.
-pub(super) fn check_rows(name: &str, links: &[isize], rows: usize) -> Result<()> {
+/// Checks that there is a row, or none, for each of the `rows`.
+pub(super) fn check_rows(name: &str, links: &[OptionalIndex], rows: usize) -> Result<()> {
     check_len(name, links.len(), rows)?;
     let allowed = -1..rows as isize;
     ensure!(
-        links.iter().fold(true, |all, row| all & allowed.contains(row)),
+        links.iter().fold(true, |all, row| all & allowed.contains(&row.0)),
         "{name} must hold -1 or rows below {rows}"
     );
     Ok(())

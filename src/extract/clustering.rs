@@ -1,30 +1,30 @@
 //! The result of every extraction: flat labels, and the tree that they were chosen from.
 
-use super::NOISE;
-use crate::Result;
 use crate::error::ensure;
 use crate::runtime::{Workers, memory};
+use crate::{Label, NOISE, Result};
 
 /// Flat labels, and the tree of clusters that they were chosen from. It may have several roots.
 ///
 /// ```
-/// use optics_rs::{Dense, Hdbscan, Optics};
+/// use optics_rs::{Dense, Hdbscan, NOISE, Optics};
 ///
 /// let order = Optics::new(2).fit(Dense::new(&[0., 1., 2., 10., 11., 12.], 1)?)?;
 /// let clustering = order.extract().hdbscan(Hdbscan::new(3))?;
 /// assert_eq!(clustering.n_clusters(), 2);
 /// assert_eq!(clustering.children(0).collect::<Vec<_>>(), [1, 2]);
 /// assert_eq!(clustering.members(2)?, [3, 4, 5]);
-/// assert_eq!(clustering.labels_for(&[2])?, [-1, -1, -1, 0, 0, 0]);
+/// assert_eq!(clustering.owner(3), Some(2));
+/// assert_eq!(clustering.labels_for(&[2])?[..3], [NOISE; 3]);
 /// # Ok::<(), optics_rs::Error>(())
 /// ```
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Clustering {
     /// The cluster of each row, or [`NOISE`].
-    pub labels: Vec<isize>,
-    /// The innermost node of each row, or -1.
-    pub owners: Vec<i32>,
+    pub labels: Vec<Label>,
+    /// The innermost node of each row, or [`NO_NODE`](super::NO_NODE).
+    pub(crate) owners: Vec<i32>,
     /// From left to right on the plot, each before its descendants.
     pub nodes: Vec<Node>,
     /// For HDBSCAN*, how firmly each row belongs to its cluster, from 0 to 1.
@@ -62,6 +62,14 @@ impl Clustering {
     /// The number of labels, noise aside.
     pub fn n_clusters(&self) -> usize {
         self.nodes.iter().filter(|node| node.label.is_some()).count()
+    }
+
+    /// The innermost node that holds `row`, if any does.
+    ///
+    /// # Panics
+    /// If there is no such row.
+    pub fn owner(&self, row: usize) -> Option<usize> {
+        self.owners[row].try_into().ok()
     }
 
     /// The level of each label.
@@ -106,7 +114,7 @@ impl Clustering {
     ///
     /// # Errors
     /// If a node does not exist or is given twice.
-    pub fn labels_for(&self, nodes: &[usize]) -> Result<Vec<isize>> {
+    pub fn labels_for(&self, nodes: &[usize]) -> Result<Vec<Label>> {
         memory::expect(self.owners.len(), 32)?;
         let mut chosen = vec![None; self.nodes.len()];
         for (label, &node) in nodes.iter().enumerate() {
@@ -119,11 +127,11 @@ impl Clustering {
 }
 
 /// Noise, for the rows in no node, and then each node's own label or else its parent's.
-fn inherited(nodes: &[Node], own: impl Iterator<Item = Option<usize>>) -> Vec<isize> {
+fn inherited(nodes: &[Node], own: impl Iterator<Item = Option<usize>>) -> Vec<Label> {
     let mut labels = vec![NOISE];
     for (node, own) in nodes.iter().zip(own) {
         let above = labels[node.parent.map_or(0, |parent| parent + 1)];
-        labels.push(own.map_or(above, |label| label as isize));
+        labels.push(own.map_or(above, Label::new));
     }
     labels
 }

@@ -12,7 +12,7 @@ use std::cmp::Reverse;
 use super::extractor::{STEPS_PER_REPORT, in_pieces};
 use super::points::{Points, add_to_parent, measure};
 use super::spanning::{Link, cycle, sorted_links};
-use super::{NOISE, Node};
+use super::{NO_NODE, Node};
 use crate::Result;
 use crate::input::NONE;
 use crate::points::Masses;
@@ -135,7 +135,7 @@ impl CondensedTree {
             }
         })?;
         let mut owners = workers.tabulate(point_exits.len(), |point| {
-            exits.get(point_exits[point] as usize).map_or(NOISE as i32, |exit| exit.node as i32)
+            exits.get(point_exits[point] as usize).map_or(NO_NODE, |exit| exit.node as i32)
         })?;
         measure(&mut drafts, &owners, ordering, workers)?;
 
@@ -151,7 +151,7 @@ impl CondensedTree {
         (0..).zip(&kept).for_each(|(number, &at)| numbers[at] = number);
         exits.iter_mut().for_each(|exit| exit.node = numbers[exit.node as usize]);
         for owner in &mut owners {
-            *owner = numbers.get(*owner as usize).map_or(NOISE as i32, |&number| number as i32);
+            *owner = numbers.get(*owner as usize).map_or(NO_NODE, |&number| number as i32);
         }
         let renumbered = |node: Node| Node {
             parent: node.parent.map(|parent| numbers[parent] as usize),

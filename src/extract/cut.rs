@@ -1,9 +1,9 @@
 //! A horizontal cut through the plot: ExtractDBSCAN-Clustering (Ankerst et al. 1999, figure 8).
 
+use super::Plot;
 use super::checks::{check_distances, check_radius};
-use super::{NOISE, Plot};
-use crate::Result;
 use crate::metric::scale::cut_level;
+use crate::{Label, NOISE, Result};
 
 impl Plot<'_> {
     /// The label of each row when the plot is cut at `eps`.
@@ -13,7 +13,7 @@ impl Plot<'_> {
     ///
     /// # Errors
     /// If `eps` or a core distance is negative or NaN, or there is not one for each row.
-    pub fn cut(&self, core_distances: &[f64], eps: f64) -> Result<Vec<isize>> {
+    pub fn cut(&self, core_distances: &[f64], eps: f64) -> Result<Vec<Label>> {
         self.cut_with_level(core_distances, eps).map(|(labels, _)| labels)
     }
 
@@ -22,15 +22,15 @@ impl Plot<'_> {
         &self,
         core_distances: &[f64],
         eps: f64,
-    ) -> Result<(Vec<isize>, f64)> {
+    ) -> Result<(Vec<Label>, f64)> {
         check_radius("eps", eps)?;
         check_distances("core_distances", core_distances, self.len())?;
         let level = cut_level(eps, &[&self.levels, core_distances]);
-        let mut cluster = NOISE as i32;
+        let mut cluster = NOISE.0 as i32;
         let label = |(&reachability, &row): (&f64, &usize)| {
             if reachability > level {
                 if core_distances[row] > level {
-                    return NOISE as i32;
+                    return NOISE.0 as i32;
                 }
                 cluster += 1;
             }

@@ -5,7 +5,7 @@
 
 use super::checks::{check_distances, check_radius, check_rows};
 use super::extractor::in_pieces;
-use super::{Clustering, Extractor, NOISE, Node};
+use super::{Clustering, Extractor, NO_NODE, Node};
 use crate::Result;
 use crate::metric::scale::cut_level;
 use crate::runtime::memory;
@@ -48,15 +48,15 @@ impl Extractor<'_> {
                         spans.push([position; 2]);
                     }
                     last = if *run == 0 { last } else { position };
-                    *run = if *run & CORE == 0 { NOISE as i32 } else { spans.len() as i32 - 1 };
+                    *run = if *run & CORE == 0 { NO_NODE } else { spans.len() as i32 - 1 };
                 }
             })?;
             spans.last_mut().into_iter().for_each(|span| span[1] = last);
 
             let owners = workers.tabulate(len, |row| {
                 let is_border = (runs[row] < 0) & (self.border_distances[row] <= level);
-                let source = if is_border { self.border_sources[row] as usize } else { row };
-                runs.get(source).copied().unwrap_or(NOISE as i32)
+                let source = if is_border { self.border_sources[row].0 as usize } else { row };
+                runs.get(source).copied().unwrap_or(NO_NODE)
             })?;
             let mut sizes = vec![0u32; spans.len() + 1];
             owners.iter().for_each(|&owner| sizes[(owner + 1) as usize] += 1);

@@ -2,10 +2,10 @@
 
 use super::Extractor;
 use super::checks::check_len;
-use crate::Result;
 use crate::error::ensure;
 use crate::neighbours::Run;
 use crate::runtime::memory;
+use crate::{Label, Result};
 
 impl Extractor<'_> {
     /// For each of `n_clusters` labels, up to `n` of its rows, by rising core distance.
@@ -17,7 +17,8 @@ impl Extractor<'_> {
     /// use optics_rs::{Dense, Optics};
     ///
     /// let order = Optics::new(3).fit(Dense::new(&[0., 1., 3., 10., 12., 13.], 1)?)?;
-    /// assert_eq!(order.extract().exemplars(&[0, 0, 0, 1, 1, 1], 2, 1)?, [[1], [4]]);
+    /// let labels = order.extract().dbscan(3.0)?.labels;
+    /// assert_eq!(order.extract().exemplars(&labels, 2, 1)?, [[1], [4]]);
     /// # Ok::<(), optics_rs::Error>(())
     /// ```
     ///
@@ -25,13 +26,13 @@ impl Extractor<'_> {
     /// If there is not one label for each row, or one is not below `n_clusters`.
     pub fn exemplars(
         &self,
-        labels: &[isize],
+        labels: &[Label],
         n_clusters: usize,
         n: usize,
     ) -> Result<Vec<Vec<usize>>> {
         check_len("labels", labels.len(), self.len())?;
         ensure!(
-            labels.iter().all(|&label| label < 0 || (label as usize) < n_clusters),
+            labels.iter().all(|label| label.cluster() < Some(n_clusters)),
             "labels must be below the number of clusters, {n_clusters}"
         );
         self.on_rows(|workers| {
@@ -45,8 +46,8 @@ impl Extractor<'_> {
                 (is_weightless, is_copy, cores[row].abs().to_bits(), row)
             };
             memory::expect(n_clusters, 64)?;
-            let members = labels.iter().zip(0..).filter(|&(&label, _)| label >= 0);
-            let members = members.map(|(&label, row)| (label as usize, row));
+            let members =
+                labels.iter().zip(0..).filter_map(|(label, row)| Some((label.cluster()?, row)));
             let Run { offsets, mut items } = Run::grouped(n_clusters, members)?;
             let best = |&[start, end]: &[usize; 2]| {
                 let mut rows = &mut items[start..end];

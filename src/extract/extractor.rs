@@ -6,7 +6,7 @@ use super::Plot;
 use super::checks::{check_distances, check_ordering};
 use crate::input::check_row_count;
 use crate::runtime::{Workers, memory, spans};
-use crate::{ClusterOrder, Result, Runtime};
+use crate::{ClusterOrder, OptionalIndex, Reserved, Result, Runtime};
 
 /// Steps of a serial pass between two reports of progress: about a millisecond's worth.
 pub(super) const STEPS_PER_REPORT: usize = 1 << 15;
@@ -34,11 +34,11 @@ pub struct Extractor<'a> {
     /// [`ClusterOrder::reachability`].
     pub reachability: &'a [f64],
     /// [`ClusterOrder::predecessor`].
-    pub predecessor: &'a [isize],
+    pub predecessor: &'a [OptionalIndex],
     /// [`ClusterOrder::border_distances`]. Only [`Self::dbscan`] reads them.
     pub border_distances: &'a [f64],
     /// [`ClusterOrder::border_sources`]. Only [`Self::dbscan`] reads them.
-    pub border_sources: &'a [isize],
+    pub border_sources: &'a [OptionalIndex],
     /// [`ClusterOrder::first_copies`].
     pub first_copies: &'a [u32],
     /// [`ClusterOrder::min_samples`].
@@ -47,6 +47,8 @@ pub struct Extractor<'a> {
     pub sample_weight: Option<&'a [f64]>,
     /// Threads and progress.
     pub runtime: Runtime<'a>,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 impl ClusterOrder {
@@ -63,6 +65,7 @@ impl ClusterOrder {
             min_samples: self.min_samples,
             sample_weight: self.sample_weight.as_deref(),
             runtime: Runtime::default(),
+            reserved: Reserved,
         }
     }
 }

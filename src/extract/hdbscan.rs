@@ -4,14 +4,15 @@
 use super::checks::{check_cluster_size, check_radius};
 use super::condensed::CondensedTree;
 use super::points::Points;
-use super::{Clustering, Extractor, NOISE};
-use crate::Result;
+use super::{Clustering, Extractor};
 use crate::error::ensure;
 use crate::metric::scale::cut_level;
 use crate::runtime::Workers;
+use crate::{NOISE, OptionalIndex, Reserved, Result};
 
 /// Which nodes of the condensed tree become clusters.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Selection {
     /// The disjoint nodes of the greatest total stability.
     #[default]
@@ -34,6 +35,8 @@ pub struct Hdbscan {
     pub allow_single_cluster: bool,
     /// The most weight in a node that [`Selection::ExcessOfMass`] chooses.
     pub max_cluster_size: Option<usize>,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 impl Hdbscan {
@@ -45,6 +48,7 @@ impl Hdbscan {
             cluster_selection_epsilon: 0.0,
             allow_single_cluster: false,
             max_cluster_size: None,
+            reserved: Reserved,
         }
     }
 }
@@ -122,20 +126,20 @@ impl Extractor<'_> {
         })
     }
 
-    /// [`Self::glosh`] for new rows, given the nearest fitted row of each, or -1, and its distance.
+    /// [`Self::glosh`] for new rows, given the nearest fitted row of each and its distance.
     /// A new row leaves the tree with that row, or at that distance if it is greater.
     ///
     /// # Errors
     /// If `min_cluster_size` is below 2, the slices differ in length, or a row does not exist.
     pub fn glosh_of(
         &self,
-        nearest: &[isize],
+        nearest: &[OptionalIndex],
         distances: &[f64],
         min_cluster_size: usize,
     ) -> Result<Vec<f64>> {
         ensure!(
             nearest.len() == distances.len()
-                && nearest.iter().all(|&row| row < self.len() as isize),
+                && nearest.iter().all(|row| row.get() < Some(self.len())),
             "each new row needs one of these {} rows, and a distance",
             self.len()
         );
@@ -145,7 +149,7 @@ impl Extractor<'_> {
             let lowest = tree.lowest_levels();
             workers.tabulate(nearest.len(), |at| {
                 let (row, distance) = (nearest[at], distances[at]);
-                let exit = numbers.get(row as usize).and_then(|&point| tree.exit(point));
+                let exit = row.get().and_then(|row| tree.exit(numbers[row]));
                 let Some(exit) = exit else { return 1.0 };
                 let (mut node, level) = (exit.node as usize, exit.level.max(distance));
                 while let Some(parent) =

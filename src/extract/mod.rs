@@ -35,5 +35,5 @@ pub use significance::Valley;
 pub(crate) use significance::significances;
 pub use xi::{Xi, XiClusters};
 
-/// The label of a row that is in no cluster.
-pub const NOISE: isize = -1;
+/// The owner of a row that is in no node.
+const NO_NODE: i32 = -1;

@@ -3,7 +3,7 @@
 use super::checks::{check_distances, check_ordering};
 use crate::input::check_row_count;
 use crate::runtime::{Workers, memory};
-use crate::{ClusterOrder, Result, Runtime};
+use crate::{ClusterOrder, Label, Result, Runtime};
 
 /// An ordering of the rows, with the reachability at each of its *positions*.
 #[derive(Debug, Clone)]
@@ -56,9 +56,9 @@ impl<'a> Plot<'a> {
         self.ordering.len()
     }
 
-    /// Turns values by position into values by row.
-    pub(super) fn by_row(&self, values: &[i32]) -> Vec<isize> {
-        self.positions.iter().map(|&position| values[position as usize] as isize).collect()
+    /// Turns labels by position into labels by row.
+    pub(super) fn by_row(&self, values: &[i32]) -> Vec<Label> {
+        self.positions.iter().map(|&position| Label(values[position as usize] as isize)).collect()
     }
 }
 

@@ -8,11 +8,11 @@ use std::borrow::Cow;
 use super::checks::{check_len, check_rows};
 use super::extractor::in_pieces;
 use super::{Clustering, Extractor, Node};
-use crate::Result;
 use crate::error::ensure;
 use crate::input::NONE;
 use crate::points::Masses;
 use crate::runtime::{Workers, memory};
+use crate::{OptionalIndex, Result};
 
 /// The fields of a [`ClusterOrder`](crate::ClusterOrder), by point. Without copies, each row is
 /// its own point, and the arrays are borrowed.
@@ -20,7 +20,7 @@ pub(super) struct Points<'a> {
     pub ordering: Cow<'a, [usize]>,
     pub core_distances: Cow<'a, [f64]>,
     pub reachability: Cow<'a, [f64]>,
-    pub predecessor: Cow<'a, [isize]>,
+    pub predecessor: Cow<'a, [OptionalIndex]>,
     pub masses: Masses,
     /// The point of each row. It is empty if no row repeats.
     of_rows: Vec<u32>,
@@ -47,7 +47,7 @@ impl<'a> Points<'a> {
         let gather = |values: &[f64]| workers.tabulate(len, |at| values[first_rows[at] as usize]);
         let predecessor = workers.tabulate(len, |point| {
             let row = order.predecessor[first_rows[point] as usize];
-            of_rows.get(row as usize).map_or(-1, |&point| point as isize)
+            row.get().map(|row| of_rows[row] as usize).into()
         })?;
         Ok(Self {
             ordering: (0..len).collect(),
@@ -139,7 +139,7 @@ impl Extractor<'_> {
         let mut points = workers.tabulate(len, |row| match copies.get(row) {
             Some(&first) if first as usize != row => first,
             _ if self.reachability[row].max(self.core_distances[row]) == 0.0 => {
-                self.predecessor[row] as u32
+                self.predecessor[row].0 as u32
             }
             _ => NONE,
         })?;

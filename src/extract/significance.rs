@@ -43,6 +43,7 @@ const LEAST_STEP: f64 = 0.04;
 
 /// A valley of a density, for [`Clustering::significances`].
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub struct Valley {
     /// The row at its bottom.
     pub row: usize,
@@ -119,10 +120,10 @@ impl Points<'_> {
     fn step(&self, min_samples: usize) -> f64 {
         let (mut sum, mut count) = (0.0, 0usize);
         for pair in self.ordering.windows(2) {
-            let [a, b] = match (min_samples, self.predecessor[pair[1]]) {
-                (_, ..0) => continue,
+            let [a, b] = match (min_samples, self.predecessor[pair[1]].get()) {
+                (_, None) => continue,
                 // Here the walk takes points in the order of their own levels, which hides the steps.
-                (..=2, from) => [from as usize, pair[1]].map(|at| self.link(at).level),
+                (..=2, Some(from)) => [from, pair[1]].map(|at| self.link(at).level),
                 _ => [pair[0], pair[1]].map(|point| self.core_distances[point]),
             };
             let step = (a / b).ln().abs();

@@ -6,14 +6,14 @@
 //! first from another of them. A tree with these components at every level is a minimum one.
 //! With a finite `max_eps` it is a forest.
 
+use super::Extractor;
 use super::checks::{check_radius, check_rows};
 use super::extractor::in_pieces;
 use super::points::Points;
-use super::{Extractor, NOISE};
 use crate::metric::scale::cut_level;
 use crate::points::Masses;
 use crate::runtime::Workers;
-use crate::{Error, Result};
+use crate::{Error, Label, NOISE, OptionalIndex, Result};
 
 /// Links in a bucket on average, so that it is sorted within a core's own cache.
 const BUCKET_LINKS: usize = 512;
@@ -33,9 +33,9 @@ pub(super) fn cycle() -> Error {
 impl Link {
     /// The link from an item to its predecessor, which is infinite if it has none.
     #[inline(always)]
-    fn new(item: usize, predecessor: isize, reachability: f64, core_distance: f64) -> Self {
-        let level = if predecessor < 0 { f64::INFINITY } else { reachability.max(core_distance) };
-        Self { level: level + 0.0, ends: [predecessor as u32, item as u32] }
+    fn new(item: usize, predecessor: OptionalIndex, reachability: f64, core_distance: f64) -> Self {
+        let level = if predecessor.0 < 0 { f64::INFINITY } else { reachability.max(core_distance) };
+        Self { level: level + 0.0, ends: [predecessor.0 as u32, item as u32] }
     }
 }
 
@@ -112,7 +112,7 @@ impl Extractor<'_> {
     ///
     /// # Errors
     /// If `cut_distance` is negative or NaN.
-    pub fn dbscan_star(&self, cut_distance: f64, min_cluster_size: usize) -> Result<Vec<isize>> {
+    pub fn dbscan_star(&self, cut_distance: f64, min_cluster_size: usize) -> Result<Vec<Label>> {
         check_radius("cut_distance", cut_distance)?;
         self.on_rows(|workers| {
             check_rows("predecessor", self.predecessor, self.len())?;
@@ -122,7 +122,7 @@ impl Extractor<'_> {
             in_pieces(self.len(), workers, |positions| {
                 for &row in &self.ordering[positions] {
                     if self.link(row).level < level && !sizes.is_empty() {
-                        groups[row] = groups[self.predecessor[row] as usize];
+                        groups[row] = groups[self.predecessor[row].0 as usize];
                     } else {
                         groups[row] = sizes.len() as u32;
                         sizes.push(0.0);
@@ -138,7 +138,7 @@ impl Extractor<'_> {
                 (size >= masses.of_weight(min_cluster_size)).then(|| unused.next()).flatten()
             };
             let labels: Vec<_> =
-                sizes.into_iter().map(|size| label(size).unwrap_or(NOISE)).collect();
+                sizes.into_iter().map(|size| label(size).map_or(NOISE, Label::new)).collect();
             workers.tabulate(self.len(), |row| labels[groups[row] as usize])
         })
     }

@@ -1,7 +1,7 @@
 //! A tree from stretches of the plot, by which of them contain which.
 
 use super::plot::highest;
-use super::{Clustering, Extractor, NOISE, Node, Plot};
+use super::{Clustering, Extractor, NO_NODE, Node, Plot};
 use crate::Result;
 use crate::error::ensure;
 use crate::runtime::{Workers, memory};
@@ -123,6 +123,6 @@ impl Sweep<'_> {
                 parent.level = parent.level.max(level).max(entry);
             }
         }
-        self.owners.resize(position, NOISE as i32);
+        self.owners.resize(position, NO_NODE);
     }
 }

@@ -11,10 +11,10 @@ use std::ops::RangeInclusive;
 use super::checks::check_rows;
 use super::plot::highest;
 use super::spans::outermost_first;
-use super::{Clustering, Extractor, NOISE, Node, Plot};
-use crate::Result;
+use super::{Clustering, Extractor, Node, Plot};
 use crate::error::ensure;
 use crate::runtime::memory;
+use crate::{Label, NOISE, OptionalIndex, Reserved, Result};
 
 /// With `xi` at zero a peak leaves open those of equal height, so that every two bound a cluster.
 /// The extraction gives up after this many pairs more than the plot has positions.
@@ -31,20 +31,29 @@ pub struct Xi {
     pub min_cluster_size: usize,
     /// Whether to drop the points at a cluster's end that were reached from outside it.
     pub predecessor_correction: bool,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 impl Xi {
     /// scikit-learn's defaults for a fit with this `min_samples`.
     pub fn new(min_samples: usize) -> Self {
-        Self { xi: 0.05, min_samples, min_cluster_size: min_samples, predecessor_correction: true }
+        Self {
+            xi: 0.05,
+            min_samples,
+            min_cluster_size: min_samples,
+            predecessor_correction: true,
+            reserved: Reserved,
+        }
     }
 }
 
 /// The result of the xi extraction.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct XiClusters {
     /// The label of each row: that of its innermost cluster if this has none inside it.
-    pub labels: Vec<isize>,
+    pub labels: Vec<Label>,
     /// By label: the highest reachability in the cluster, its first row aside.
     pub levels: Vec<f64>,
     /// The first and the last position of every cluster. Each follows those that it contains.
@@ -60,7 +69,7 @@ struct Descent {
 
 struct Extraction<'a> {
     plot: &'a Plot<'a>,
-    predecessor: &'a [isize],
+    predecessor: &'a [OptionalIndex],
     options: Xi,
     /// `1 - xi`.
     keep: f64,
@@ -104,9 +113,9 @@ impl Plot<'_> {
     ///
     /// # Errors
     /// If `xi` is out of range, a predecessor is no row, or there are too many clusters.
-    pub fn xi(&self, predecessor: &[isize], options: Xi) -> Result<XiClusters> {
+    pub fn xi(&self, predecessor: &[OptionalIndex], options: Xi) -> Result<XiClusters> {
         let hierarchy = self.xi_hierarchy(predecessor, options)?;
-        let (mut labels, mut levels) = (vec![NOISE as i32; self.len()], Vec::new());
+        let (mut labels, mut levels) = (vec![NOISE.0 as i32; self.len()], Vec::new());
         for ([start, end], label) in labelled(&hierarchy) {
             if let Some(label) = label {
                 labels[start..=end].fill(label as i32);
@@ -116,7 +125,7 @@ impl Plot<'_> {
         Ok(XiClusters { labels: self.by_row(&labels), levels, hierarchy })
     }
 
-    fn xi_hierarchy(&self, predecessor: &[isize], options: Xi) -> Result<Vec<[usize; 2]>> {
+    fn xi_hierarchy(&self, predecessor: &[OptionalIndex], options: Xi) -> Result<Vec<[usize; 2]>> {
         ensure!(
             (0.0..=1.0).contains(&options.xi),
             "xi must be between 0 and 1, but is {}",
@@ -247,9 +256,9 @@ impl Extraction<'_> {
         }
         if self.options.predecessor_correction {
             let belongs = |end: usize| {
-                let predecessor = usize::try_from(self.predecessor[self.plot.ordering[end]]);
+                let predecessor = self.predecessor[self.plot.ordering[end]].get();
                 predecessor
-                    .is_ok_and(|row| (start..end).contains(&(self.plot.positions[row] as usize)))
+                    .is_some_and(|row| (start..end).contains(&(self.plot.positions[row] as usize)))
             };
             end = (*up.start()..=end)
                 .rev()

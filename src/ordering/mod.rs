@@ -21,6 +21,8 @@ pub(crate) use scan_offers::ScanOffers;
 pub(crate) use tree_offers::TreeOffers;
 pub(crate) use walk::{Offers, Seeds, walk};
 
+use crate::{OptionalIndex, Reserved};
+
 /// The result of OPTICS. All but `ordering` are indexed by input row.
 ///
 /// Distances are rounded to 15 decimals, as in scikit-learn, unless the data spans less than 1e-9.
@@ -33,13 +35,13 @@ pub struct ClusterOrder {
     pub core_distances: Vec<f64>,
     /// The least offer that a row had when it was visited; infinite if it had none.
     pub reachability: Vec<f64>,
-    /// The row that made that offer first, or -1.
-    pub predecessor: Vec<isize>,
+    /// The row that made that offer first.
+    pub predecessor: Vec<OptionalIndex>,
     /// The least radius, below its core distance, at which a row is a border point of DBSCAN:
     /// its cheapest offer from any row. It is infinite if the row is never one.
     pub border_distances: Vec<f64>,
-    /// The row that made that offer first, or -1.
-    pub border_sources: Vec<isize>,
+    /// The row that made that offer first.
+    pub border_sources: Vec<OptionalIndex>,
     /// The first row in the ordering that equals each row. It is empty if no row repeats.
     pub first_copies: Vec<u32>,
     /// That of the fit. The extractions need it, to tell copies from density.
@@ -50,6 +52,27 @@ pub struct ClusterOrder {
     /// It is 1 if the fit is exact. Otherwise all distances are still true ones, but a core distance
     /// or a reachability may be that of a farther row.
     pub recall: f64,
+    #[doc(hidden)]
+    pub reserved: Reserved,
+}
+
+/// An order of no rows, to complete one that is put together from stored arrays.
+impl Default for ClusterOrder {
+    fn default() -> Self {
+        Self {
+            ordering: Vec::new(),
+            core_distances: Vec::new(),
+            reachability: Vec::new(),
+            predecessor: Vec::new(),
+            border_distances: Vec::new(),
+            border_sources: Vec::new(),
+            first_copies: Vec::new(),
+            min_samples: 1,
+            sample_weight: None,
+            recall: 1.0,
+            reserved: Reserved,
+        }
+    }
 }
 
 impl ClusterOrder {

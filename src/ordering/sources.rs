@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::ClusterOrder;
 use super::walk::{Offer, TASK, UNREACHED, first_copies, unzip};
-use crate::Result;
 use crate::graph::Graph;
 use crate::index::tree::{Goal, Limits, Tree};
 use crate::input::NONE;
 use crate::neighbours::{Density, RUN};
 use crate::points::Groups;
 use crate::runtime::{Workers, memory, prefetch_all, spans};
+use crate::{OptionalIndex, Result};
 
 /// The visit of a point's first row.
 pub(super) struct Record {
@@ -148,9 +148,7 @@ impl Visits {
             border_distances,
             border_sources,
             first_copies: first_copies(groups, workers)?,
-            min_samples: 1,
-            sample_weight: None,
-            recall: 1.0,
+            ..ClusterOrder::default()
         })
     }
 
@@ -219,7 +217,9 @@ pub(super) fn settle_ties(
         let found = search.find(&ties.iter().map(limits).collect::<Vec<_>>())?;
         let mut corrections = [Vec::new(), Vec::new()];
         for (&(point, level), found) in ties.iter().zip(found) {
-            let Some(source) = found.map(|(source, _)| first_rows[source as usize] as isize) else {
+            let Some(source) =
+                found.map(|(source, _)| OptionalIndex::of_row(first_rows[source as usize]))
+            else {
                 continue;
             };
             for at in rows_from(first_rows[point as usize]) {

@@ -12,10 +12,10 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::ClusterOrder;
 use super::seed_heap::{Seed, SeedHeap};
-use crate::Result;
 use crate::input::NONE;
 use crate::points::Groups;
 use crate::runtime::{Workers, memory, spans};
+use crate::{OptionalIndex, Result};
 
 /// A source of offers. It may leave out any offer that the walk would never take, as long as each
 /// point gets its cheapest one if that is below its core distance.
@@ -231,9 +231,7 @@ fn by_row(
         border_distances,
         border_sources,
         first_copies: first_copies(groups, workers)?,
-        min_samples: 1,
-        sample_weight: None,
-        recall: 1.0,
+        ..ClusterOrder::default()
     })
 }
 
@@ -248,14 +246,14 @@ pub(super) fn unzip(
     rows: usize,
     offer: impl Fn(usize) -> Offer + Sync,
     workers: &Workers,
-) -> Result<(Vec<f64>, Vec<isize>)> {
+) -> Result<(Vec<f64>, Vec<OptionalIndex>)> {
     memory::expect(rows, 16)?;
-    let (mut levels, mut sources) = (vec![0.0; rows], vec![0; rows]);
+    let (mut levels, mut sources) = (vec![0.0; rows], bytemuck::zeroed_vec(rows));
     let tasks = levels.chunks_mut(TASK).zip(sources.chunks_mut(TASK)).zip(spans(rows, TASK));
     workers.map(tasks, |((levels, sources), span)| {
         for ((level, source), row) in levels.iter_mut().zip(sources).zip(span) {
             let offer = offer(row);
-            (*level, *source) = (offer.level, offer.step as i32 as isize);
+            (*level, *source) = (offer.level, OptionalIndex::of_row(offer.step));
         }
         Ok(())
     })?;

@@ -62,7 +62,8 @@ fn auto_fit<'py>(
 ) -> PyResult<AutoFit<'py>> {
     let sample_weight = sample_weight.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
     let (fit, space) = source.run(py, &resources, |data, runtime| {
-        AutoOptics { min_cluster_size, sample_weight, recall, runtime }.keeping_space(data)
+        AutoOptics { min_cluster_size, sample_weight, recall, runtime, ..AutoOptics::default() }
+            .keeping_space(data)
     })?;
     Ok(AutoFit {
         min_samples: fit.order.min_samples,

@@ -111,6 +111,7 @@ impl Call {
                 } else {
                     Instructions::Avx2
                 },
+                ..Runtime::default()
             })
         });
         result.map_err(|error| lock(&self.exception).take().unwrap_or_else(|| error.into()))

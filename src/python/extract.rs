@@ -4,16 +4,19 @@ use numpy::{IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::call::{Call, Resources};
+use super::integers::{Integers, integers, view_as};
 use super::source::Source;
-use crate::{Clustering, Extractor, Hdbscan, Merge, Node, Plot, Selection, Xi};
+use crate::{
+    Clustering, Extractor, Hdbscan, Label, Merge, Node, OptionalIndex, Plot, Reserved, Selection,
+    Xi,
+};
 
-pub(super) type Integers<'py> = Bound<'py, PyArray1<isize>>;
 pub(super) type Floats<'py> = Bound<'py, PyArray1<f64>>;
 type Pairs<'py> = Bound<'py, PyArray2<isize>>;
 
 fn pairs(py: Python, values: Vec<[usize; 2]>) -> PyResult<Pairs> {
     let shape = [values.len(), 2];
-    bytemuck::cast_vec::<_, isize>(values.into_flattened()).into_pyarray(py).reshape(shape)
+    integers(py, values.into_flattened()).reshape(shape)
 }
 
 /// Runs `job` on the plot of these arrays, without the GIL.
@@ -22,9 +25,7 @@ fn on_plot<T: Send>(
     reachability: &PyReadonlyArray1<f64>,
     job: impl FnOnce(Plot) -> crate::Result<T> + Send,
 ) -> PyResult<T> {
-    // A negative row becomes a huge one, which the plot refuses.
-    let (rows, reachability) =
-        (bytemuck::cast_slice(ordering.as_slice()?), reachability.as_slice()?);
+    let (rows, reachability) = (view_as(ordering)?, reachability.as_slice()?);
     let py = ordering.py();
     let plot = py.detach(|| Plot::new(rows, reachability))?;
     py.check_signals()?;
@@ -41,7 +42,7 @@ pub(super) fn cut<'py>(
     let core_distances = core_distances.as_slice()?;
     let (labels, level) =
         on_plot(&ordering, &reachability, |plot| plot.cut_with_level(core_distances, eps))?;
-    Ok((labels.into_pyarray(ordering.py()), level))
+    Ok((integers(ordering.py(), labels), level))
 }
 
 /// The facade's `Xi`.
@@ -57,7 +58,7 @@ impl From<XiOptions> for Xi {
     fn from(
         XiOptions { xi, min_samples, min_cluster_size, predecessor_correction }: XiOptions,
     ) -> Self {
-        Self { xi, min_samples, min_cluster_size, predecessor_correction }
+        Self { xi, min_samples, min_cluster_size, predecessor_correction, reserved: Reserved }
     }
 }
 
@@ -68,9 +69,9 @@ pub(super) fn xi<'py>(
     predecessor: PyReadonlyArray1<isize>,
     options: XiOptions,
 ) -> PyResult<(Integers<'py>, Pairs<'py>)> {
-    let (py, predecessor) = (ordering.py(), predecessor.as_slice()?);
+    let (py, predecessor) = (ordering.py(), view_as(&predecessor)?);
     let clusters = on_plot(&ordering, &reachability, |plot| plot.xi(predecessor, options.into()))?;
-    Ok((clusters.labels.into_pyarray(py), pairs(py, clusters.hierarchy)?))
+    Ok((integers(py, clusters.labels), pairs(py, clusters.hierarchy)?))
 }
 
 /// The arguments of the facade's `Clustering`.
@@ -95,7 +96,7 @@ impl<'py> Tree<'py> {
         };
         let edges =
             nodes.clone().enumerate().filter_map(|(child, node)| Some([child, node.parent?]));
-        let labels = nodes.clone().map(|node| node.label.map_or(-1, |label| label as isize));
+        let labels = nodes.clone().map(|node| Label::from(node.label).0);
         Ok(Self {
             levels: floats(|node| Some(node.level)),
             split_levels: floats(|node| node.split_level),
@@ -103,7 +104,7 @@ impl<'py> Tree<'py> {
             edges: pairs(py, edges.collect())?,
             node_labels: PyArray1::from_iter(py, labels),
             spans: pairs(py, nodes.map(|node| node.span).collect())?,
-            labels: clustering.labels.into_pyarray(py),
+            labels: integers(py, clustering.labels),
             owners: clustering.owners.into_pyarray(py),
             probabilities: clustering.probabilities.map(|values| values.into_pyarray(py)),
         })
@@ -127,12 +128,12 @@ pub(super) struct FittedOrdering<'py> {
 impl FittedOrdering<'_> {
     pub fn view(&self) -> PyResult<Extractor<'_>> {
         Ok(Extractor {
-            ordering: bytemuck::cast_slice(self.ordering.as_slice()?),
+            ordering: view_as(&self.ordering)?,
             core_distances: self.core_distances.as_slice()?,
             reachability: self.reachability.as_slice()?,
-            predecessor: self.predecessor.as_slice()?,
+            predecessor: view_as(&self.predecessor)?,
             border_distances: self.border_distances.as_slice()?,
-            border_sources: self.border_sources.as_slice()?,
+            border_sources: view_as(&self.border_sources)?,
             first_copies: self.first_copies.as_slice()?,
             min_samples: self.min_samples,
             sample_weight: self
@@ -141,6 +142,7 @@ impl FittedOrdering<'_> {
                 .map(PyReadonlyArray1::as_slice)
                 .transpose()?,
             runtime: Default::default(),
+            reserved: Reserved,
         })
     }
 }
@@ -194,6 +196,7 @@ fn extract_hdbscan(fitted: Fitted, options: HdbscanOptions) -> PyResult<Tree> {
         cluster_selection_epsilon: options.cluster_selection_epsilon,
         allow_single_cluster: options.allow_single_cluster,
         max_cluster_size: options.max_cluster_size,
+        reserved: Reserved,
     };
     fitted.tree(|order| order.hdbscan(options))
 }
@@ -226,14 +229,14 @@ fn extract_n_clusters(
 /// `ends` holds the first and the last position of one range after another.
 #[pyfunction]
 fn extract_ranges<'py>(fitted: Fitted<'py>, ends: PyReadonlyArray1<isize>) -> PyResult<Tree<'py>> {
-    let (ranges, _) = bytemuck::cast_slice::<_, usize>(ends.as_slice()?).as_chunks();
+    let (ranges, _) = view_as::<usize>(&ends)?.as_chunks();
     fitted.tree(|order| order.ranges(ranges))
 }
 
 #[pyfunction]
 fn dbscan_star(fitted: Fitted, cut_distance: f64, min_cluster_size: usize) -> PyResult<Integers> {
     let labels = fitted.run(|order| order.dbscan_star(cut_distance, min_cluster_size))?;
-    Ok(labels.into_pyarray(fitted.py()))
+    Ok(integers(fitted.py(), labels))
 }
 
 #[pyfunction]
@@ -248,7 +251,7 @@ fn new_glosh<'py>(
     distances: PyReadonlyArray1<f64>,
     min_cluster_size: usize,
 ) -> PyResult<Floats<'py>> {
-    let (nearest, distances) = (nearest.as_slice()?, distances.as_slice()?);
+    let (nearest, distances) = (view_as(&nearest)?, distances.as_slice()?);
     let scores = fitted.run(|order| order.glosh_of(nearest, distances, min_cluster_size))?;
     Ok(scores.into_pyarray(fitted.py()))
 }
@@ -260,9 +263,9 @@ fn exemplars<'py>(
     n_clusters: usize,
     n: usize,
 ) -> PyResult<Vec<Integers<'py>>> {
-    let labels = labels.as_slice()?;
+    let labels = view_as(&labels)?;
     let found = fitted.run(|order| order.exemplars(labels, n_clusters, n))?;
-    Ok(found.into_iter().map(|rows| bytemuck::cast_vec(rows).into_pyarray(fitted.py())).collect())
+    Ok(found.into_iter().map(|rows| integers(fitted.py(), rows)).collect())
 }
 
 /// The rows, or -1, and the lengths.
@@ -271,12 +274,16 @@ fn nearest_clustered<'py>(
     fitted: Fitted<'py>,
     labels: PyReadonlyArray1<isize>,
 ) -> PyResult<(Integers<'py>, Floats<'py>)> {
-    let labels = labels.as_slice()?;
+    let labels = view_as(&labels)?;
     let found = fitted.run(|order| order.nearest_clustered(labels))?.into_iter();
     let (rows, lengths): (Vec<_>, Vec<_>) = found
-        .map(|at| at.map_or((-1, f64::INFINITY), |(row, length)| (row as isize, length)))
+        .map(|at| {
+            at.map_or((OptionalIndex::NONE, f64::INFINITY), |(row, length)| {
+                (OptionalIndex::new(row), length)
+            })
+        })
         .unzip();
-    Ok((rows.into_pyarray(fitted.py()), lengths.into_pyarray(fitted.py())))
+    Ok((integers(fitted.py(), rows), lengths.into_pyarray(fitted.py())))
 }
 
 #[pyfunction]

@@ -4,6 +4,7 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::call::Resources;
+use super::integers::integers;
 use super::predict::Index;
 use super::source::Source;
 use crate::{ClusterOrder, Data, Error, FastOptics, Optics};
@@ -24,12 +25,12 @@ pub(super) struct Order<'py> {
 impl<'py> Order<'py> {
     pub fn new(py: Python<'py>, order: ClusterOrder) -> Self {
         Self {
-            ordering: bytemuck::cast_vec(order.ordering).into_pyarray(py),
+            ordering: integers(py, order.ordering),
             core_distances: order.core_distances.into_pyarray(py),
             reachability: order.reachability.into_pyarray(py),
-            predecessor: order.predecessor.into_pyarray(py),
+            predecessor: integers(py, order.predecessor),
             border_distances: order.border_distances.into_pyarray(py),
-            border_sources: order.border_sources.into_pyarray(py),
+            border_sources: integers(py, order.border_sources),
             first_copies: order.first_copies.into_pyarray(py),
             found_recall: order.recall,
         }
@@ -112,7 +113,15 @@ fn fast_fit<'py>(
         let Some((rows, metric)) = data.points().zip(data.metric()) else {
             return Err(Error::Invalid("random projections need dense features".into()));
         };
-        FastOptics { min_samples, n_projections, seed, metric: &metric, runtime }.fit_points(rows)
+        FastOptics {
+            min_samples,
+            n_projections,
+            seed,
+            metric: &metric,
+            runtime,
+            ..FastOptics::new(min_samples)
+        }
+        .fit_points(rows)
     })?;
     Ok(Order::new(py, order))
 }

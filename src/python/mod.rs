@@ -6,6 +6,7 @@ mod call;
 mod device;
 mod extract;
 mod fit;
+mod integers;
 mod predict;
 mod source;
 mod spread;

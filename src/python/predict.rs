@@ -6,8 +6,9 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::call::{Call, Resources};
-use super::extract::{FittedOrdering, Floats, Integers};
+use super::extract::{FittedOrdering, Floats};
 use super::fit::Density;
+use super::integers::{Integers, integers, view_as};
 use super::source::Source;
 use crate::query::{self, Fitted, get_or_try};
 use crate::space::Space;
@@ -116,12 +117,12 @@ fn predict<'py>(
     rows: Source,
     clusters: Clusters,
 ) -> PyResult<Bound<'py, PyArray1<isize>>> {
-    let (labels, levels) = (clusters.labels.as_slice()?, clusters.levels.as_slice()?);
+    let (labels, levels) = (view_as(&clusters.labels)?, clusters.levels.as_slice()?);
     let first_copies = clusters.first_copies.as_slice()?;
     let found = reference.run(&rows, |fitted, features, queries, runtime| {
         fitted.predict(features, queries, runtime)?.labels(labels, levels, first_copies)
     })?;
-    Ok(found.into_pyarray(reference.index.py()))
+    Ok(integers(reference.index.py(), found))
 }
 
 /// The nearest fitted row of each new one, or -1, and their distances.
@@ -131,7 +132,7 @@ fn nearest_rows<'py>(
     rows: Source,
 ) -> PyResult<(Integers<'py>, Floats<'py>)> {
     let (py, (nearest, distances)) = (reference.index.py(), reference.run(&rows, Fitted::nearest)?);
-    Ok((nearest.into_pyarray(py), distances.into_pyarray(py)))
+    Ok((integers(py, nearest), distances.into_pyarray(py)))
 }
 
 /// What the outlier factors of new rows need of the fitted ones.

@@ -5,10 +5,11 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::call::{Call, Resources};
+use super::integers::integers;
 use super::source::dense;
 use crate::{
-    Dense, Dish, DishStrategy, Extent, Flat, FlatPredictor, FlatSearch, Hico, Hisc, LevelOrder,
-    Orientation, SubspaceHierarchy,
+    Dense, Dish, DishStrategy, Extent, Flat, FlatPredictor, FlatSearch, Hico, Hisc, Label,
+    LevelOrder, Orientation, Reserved, SubspaceHierarchy,
 };
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
@@ -49,7 +50,7 @@ impl<'py> Flats<'py> {
     fn new(py: Python<'py>, FlatPredictor { flats, exceptions }: FlatPredictor) -> Self {
         let joined =
             |part: fn(&Flat) -> &[f64]| flats.iter().map(part).collect::<Vec<_>>().concat();
-        let (hashes, labels): (Vec<u64>, Vec<isize>) = exceptions.into_iter().unzip();
+        let (hashes, labels): (Vec<u64>, Vec<Label>) = exceptions.into_iter().unzip();
         Self {
             sizes: integers(py, flats.iter().map(|flat| flat.size).collect()),
             centroids: joined(|flat| &flat.centroid).into_pyarray(py),
@@ -59,7 +60,7 @@ impl<'py> Flats<'py> {
             thickness: PyArray1::from_iter(py, flats.iter().map(|flat| flat.thickness)),
             reach: PyArray1::from_iter(py, flats.iter().map(|flat| flat.reach)),
             exception_hashes: hashes.into_pyarray(py),
-            exception_labels: labels.into_pyarray(py),
+            exception_labels: integers(py, labels),
         }
     }
 
@@ -85,13 +86,10 @@ impl<'py> Flats<'py> {
             });
         }
         let hashes = self.exception_hashes.to_vec().ok()?.into_iter();
-        let exceptions = hashes.zip(self.exception_labels.to_vec().ok()?).collect();
+        let exceptions =
+            hashes.zip(self.exception_labels.to_vec().ok()?.into_iter().map(Label::from)).collect();
         Some(FlatPredictor { flats, exceptions })
     }
-}
-
-fn integers(py: Python, values: Vec<usize>) -> Array<isize> {
-    bytemuck::cast_vec(values).into_pyarray(py)
 }
 
 impl<'py> Findings<'py> {
@@ -118,10 +116,10 @@ impl<'py> Findings<'py> {
         }
         Ok(Self {
             ordering: integers(py, order.ordering),
-            level: order.level.into_pyarray(py),
+            level: integers(py, order.level),
             reachability: order.reachability.into_pyarray(py),
-            predecessor: order.predecessor.into_pyarray(py),
-            labels: hierarchy.labels.into_pyarray(py),
+            predecessor: integers(py, order.predecessor),
+            labels: integers(py, hierarchy.labels),
             dimensionality: integers(py, dimensionality),
             centroids: centroids.into_pyarray(py),
             edges: integers(py, edges),
@@ -160,7 +158,8 @@ fn search_flats<'py>(
     let orientation = if is_axis_parallel { Orientation::AxisParallel } else { Orientation::Any };
     let points = dense(&points)?;
     let fit = Call::default().run(py, &resources, |runtime| {
-        FlatSearch { orientation, min_cluster_size, is_tree, runtime }.fit(points)
+        FlatSearch { orientation, min_cluster_size, is_tree, runtime, reserved: Reserved }
+            .fit(points)
     })?;
     Findings::new(py, points, fit.order, fit.hierarchy, &resources)
 }
@@ -178,7 +177,7 @@ fn predict_flats<'py>(
     })?;
     let labels =
         Call::default().run(py, &resources, |runtime| predictor.predict(points, runtime))?;
-    Ok(labels.into_pyarray(py))
+    Ok(integers(py, labels))
 }
 
 #[pyfunction]
@@ -191,7 +190,8 @@ fn hisc<'py>(
     let HiscOptions(n_neighbors, alpha, parallel_tol, min_cluster_size) = options;
     let points = dense(&points)?;
     let fit = Call::default().run(py, &resources, |runtime| {
-        Hisc { n_neighbors, alpha, parallel_tol, min_cluster_size, runtime }.fit(points)
+        Hisc { n_neighbors, alpha, parallel_tol, min_cluster_size, runtime, reserved: Reserved }
+            .fit(points)
     })?;
     let findings = Findings::new(py, points, fit.order, fit.hierarchy, &resources)?;
     Ok((findings, fit.preference_vectors.into_pyarray(py), fit.alpha, fit.parallel_tol))
@@ -207,8 +207,9 @@ fn dish<'py>(
     let DishOptions(eps, min_samples, is_exhaustive) = options;
     let strategy = if is_exhaustive { DishStrategy::Exhaustive } else { DishStrategy::Greedy };
     let points = dense(&points)?;
-    let fit = Call::default()
-        .run(py, &resources, |runtime| Dish { eps, min_samples, strategy, runtime }.fit(points))?;
+    let fit = Call::default().run(py, &resources, |runtime| {
+        Dish { eps, min_samples, strategy, runtime, reserved: Reserved }.fit(points)
+    })?;
     Ok((
         Findings::new(py, points, fit.order, fit.hierarchy, &resources)?,
         fit.preference_vectors.into_pyarray(py),
@@ -225,7 +226,16 @@ fn hico<'py>(
     let HicoOptions(n_neighbors, min_samples, alpha, delta, min_cluster_size) = options;
     let points = dense(&points)?;
     let fit = Call::default().run(py, &resources, |runtime| {
-        Hico { n_neighbors, min_samples, alpha, delta, min_cluster_size, runtime }.fit(points)
+        Hico {
+            n_neighbors,
+            min_samples,
+            alpha,
+            delta,
+            min_cluster_size,
+            runtime,
+            reserved: Reserved,
+        }
+        .fit(points)
     })?;
     let findings = Findings::new(py, points, fit.order, fit.hierarchy, &resources)?;
     Ok((findings, integers(py, fit.local_dimensionality), fit.local_directions.into_pyarray(py)))

@@ -6,10 +6,11 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::call::Resources;
+use super::integers::{integers, view_as};
 use super::predict::{Clusters, Reference};
 use super::source::Source;
 use crate::query::{self, get_or_try};
-use crate::{Data, Membership, Runtime};
+use crate::{Data, Label, Membership, Runtime};
 
 /// The index of the clustered rows of one clustering. The first question fills it.
 #[pyclass(frozen, module = "optics_rs._native")]
@@ -19,7 +20,7 @@ struct Voters(OnceLock<query::Voters>);
 type Compressed<'py> =
     (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<u32>>, Bound<'py, PyArray1<usize>>);
 
-type Question<T> = fn(&query::Voters, Option<Data>, Data, &[isize], Runtime) -> crate::Result<T>;
+type Question<T> = fn(&query::Voters, Option<Data>, Data, &[Label], Runtime) -> crate::Result<T>;
 
 impl Voters {
     fn ask<T: Send>(
@@ -28,9 +29,9 @@ impl Voters {
         reference: &Reference,
         clusters: &Clusters,
         rows: &Source,
-        own_labels: &[isize],
+        own_labels: &[Label],
     ) -> PyResult<T> {
-        let (labels, levels) = (clusters.labels.as_slice()?, clusters.levels.as_slice()?);
+        let (labels, levels) = (view_as(&clusters.labels)?, clusters.levels.as_slice()?);
         let weights = reference.density.optics()?.sample_weight;
         reference.compare(rows, |features, queries, runtime| {
             let make = || query::Voters::new(features, labels, levels, weights, runtime);
@@ -55,8 +56,8 @@ impl Voters {
         labels: PyReadonlyArray1<'py, isize>,
     ) -> PyResult<Bound<'py, PyArray1<isize>>> {
         let found =
-            self.ask(query::Voters::assign, &reference, &clusters, &rows, labels.as_slice()?)?;
-        Ok(found.into_pyarray(labels.py()))
+            self.ask(query::Voters::assign, &reference, &clusters, &rows, view_as(&labels)?)?;
+        Ok(integers(labels.py(), found))
     }
 
     fn predict<'py>(
@@ -65,14 +66,14 @@ impl Voters {
         clusters: Clusters<'py>,
         rows: Source,
     ) -> PyResult<Bound<'py, PyArray1<isize>>> {
-        let (labels, levels) = (clusters.labels.as_slice()?, clusters.levels.as_slice()?);
+        let (labels, levels) = (view_as(&clusters.labels)?, clusters.levels.as_slice()?);
         let copies = clusters.first_copies.as_slice()?;
         let weights = reference.density.optics()?.sample_weight;
         let found = reference.run(&rows, |fitted, features, queries, runtime| {
             let make = || query::Voters::new(features, labels, levels, weights, runtime);
             get_or_try(&self.0, make)?.predict(fitted, features, queries, (labels, copies), runtime)
         })?;
-        Ok(found.into_pyarray(clusters.labels.py()))
+        Ok(integers(clusters.labels.py(), found))
     }
 
     /// `labels` are those of the rows.
@@ -83,7 +84,7 @@ impl Voters {
         rows: Source,
         labels: PyReadonlyArray1<'py, isize>,
     ) -> PyResult<Compressed<'py>> {
-        let (py, own) = (labels.py(), labels.as_slice()?);
+        let (py, own) = (labels.py(), view_as(&labels)?);
         let Membership { offsets, labels, values } =
             self.ask(query::Voters::membership, &reference, &clusters, &rows, own)?;
         Ok((values.into_pyarray(py), labels.into_pyarray(py), offsets.into_pyarray(py)))
@@ -97,7 +98,7 @@ fn validity_score(
     sample_weight: Option<PyReadonlyArray1<f64>>,
     resources: Resources,
 ) -> PyResult<f64> {
-    let (py, labels) = (labels.py(), labels.as_slice()?);
+    let (py, labels) = (labels.py(), view_as(&labels)?);
     let weights = sample_weight.as_ref().map(PyReadonlyArray1::as_slice).transpose()?;
     source
         .run(py, &resources, |data, runtime| crate::validity_score(data, labels, weights, runtime))

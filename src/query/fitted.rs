@@ -9,7 +9,7 @@ use crate::neighbours::{Density, Pool};
 use crate::points::Masses;
 use crate::runtime::{Workers, memory};
 use crate::space::{Space, View};
-use crate::{Data, Optics, Result, Runtime};
+use crate::{Data, Optics, OptionalIndex, Result, Runtime};
 
 /// A fitted point in the neighbourhood of a new row.
 #[derive(Debug, Clone, Copy)]
@@ -108,16 +108,18 @@ impl Fitted {
         Self::new(Arc::new(space), &self.core_distances, self.max_eps, workers)
     }
 
-    /// The nearest fitted row with weight to each new one, or -1, and their distances.
+    /// The nearest fitted row with weight to each new one, and their distances.
     pub fn nearest(
         &self,
         fitted: Option<Data>,
         queries: Data,
         runtime: Runtime,
-    ) -> Result<(Vec<isize>, Vec<f64>)> {
+    ) -> Result<(Vec<OptionalIndex>, Vec<f64>)> {
         let found = self.map_neighbourhoods(fitted, queries, 1, runtime, |_, list| {
             let nearest = list.iter().min_by(|a, b| a.distance.total_cmp(&b.distance));
-            nearest.map_or((-1, f64::INFINITY), |near| (near.row as isize, near.distance))
+            nearest.map_or((OptionalIndex::NONE, f64::INFINITY), |near| {
+                (OptionalIndex::new(near.row), near.distance)
+            })
         })?;
         Ok(found.into_iter().unzip())
     }

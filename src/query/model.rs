@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Densities, Fitted, Membership, OutlierFactor, Voters};
 use crate::error::ensure;
-use crate::{ClusterOrder, Clustering, Data, Extractor, Optics, Result};
+use crate::{ClusterOrder, Clustering, Data, Extractor, Label, Optics, Result};
 
 /// A fit with one of its clusterings. It borrows the data, and keeps the indexes that it needs.
 ///
@@ -12,7 +12,7 @@ use crate::{ClusterOrder, Clustering, Data, Extractor, Optics, Result};
 /// fitted row. Every method fails if the rows are unusable, memory runs out, or the monitor says stop.
 ///
 /// ```
-/// use optics_rs::{Dense, Model, Optics};
+/// use optics_rs::{Dense, Label, Model, NOISE, Optics};
 ///
 /// let rows = Dense::new(&[0., 1., 2., 10., 11., 12., 30.], 1)?;
 /// let optics = Optics::new(3);
@@ -23,17 +23,17 @@ use crate::{ClusterOrder, Clustering, Data, Extractor, Optics, Result};
 /// assert_eq!(model.exemplars(1)?, [[1], [4]]);
 ///
 /// let new = Dense::new(&[1.5, -19.0], 1)?;
-/// assert_eq!(model.predict(new)?, [0, -1]);
+/// assert_eq!(model.predict(new)?, [Label::new(0), NOISE]);
 /// assert_eq!(model.predict_likeliest(new)?, [0, 0]);
 /// assert!(model.membership_of(new)?.row(1).all(|(_, value)| value < 0.1));
 ///
 /// let second = clustering.keep(&[1])?;
-/// assert_eq!(model.with_clustering(&second)?.predict(new)?, [-1, -1]);
+/// assert_eq!(model.with_clustering(&second)?.predict(new)?, [NOISE; 2]);
 /// # Ok::<(), optics_rs::Error>(())
 /// ```
 pub struct Model<'a> {
     fit: Arc<Fit<'a>>,
-    labels: &'a [isize],
+    labels: &'a [Label],
     /// By label.
     levels: Vec<f64>,
     voters: OnceLock<Voters>,
@@ -90,14 +90,14 @@ impl<'a> Model<'a> {
 
     /// The clusters that new rows would join, or [`NOISE`](crate::NOISE). See
     /// [`Prediction::labels`](crate::Prediction::labels).
-    pub fn predict<'d>(&self, rows: impl Into<Data<'d>>) -> Result<Vec<isize>> {
+    pub fn predict<'d>(&self, rows: impl Into<Data<'d>>) -> Result<Vec<Label>> {
         let Fit { index, optics, order, .. } = &*self.fit;
         let offers = index.predict(self.features(), rows.into(), optics.runtime)?;
         offers.labels(self.labels, &self.levels, &order.first_copies)
     }
 
     /// [`Self::predict`], with the noise in its likeliest cluster.
-    pub fn predict_likeliest<'d>(&self, rows: impl Into<Data<'d>>) -> Result<Vec<isize>> {
+    pub fn predict_likeliest<'d>(&self, rows: impl Into<Data<'d>>) -> Result<Vec<Label>> {
         let Fit { index, optics, order, .. } = &*self.fit;
         let fitted = (self.labels, &order.first_copies[..]);
         self.voters()?.predict(index, self.features(), rows.into(), fitted, optics.runtime)
@@ -105,7 +105,7 @@ impl<'a> Model<'a> {
 
     /// The labels of the fitted rows, with the noise in its likeliest cluster: the winner of a vote
     /// of the nearest clustered rows, in which the nearer have more say.
-    pub fn assign_noise(&self) -> Result<Vec<isize>> {
+    pub fn assign_noise(&self) -> Result<Vec<Label>> {
         self.voters()?.assign(self.features(), self.fit.data, self.labels, self.fit.optics.runtime)
     }
 

@@ -11,17 +11,18 @@ use super::Fitted;
 use crate::error::ensure;
 use crate::index::offer::Cheapest;
 use crate::runtime::{Workers, memory};
-use crate::{Data, Dense, Metric, NOISE, Optics, Result, Runtime};
+use crate::{Data, Dense, Label, Metric, NOISE, Optics, OptionalIndex, Result, Runtime};
 
 /// The cheapest offer to each new row.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Prediction {
-    /// The fitted row that makes it, or -1 if no core row is within `max_eps`.
-    pub sources: Vec<isize>,
+    /// The fitted row that makes it; none if no core row is within `max_eps`.
+    pub sources: Vec<OptionalIndex>,
     /// Its reachability; infinite if there is none.
     pub reachability: Vec<f64>,
-    /// The fitted row that equals the new one, or -1.
-    pub equal_rows: Vec<isize>,
+    /// The fitted row that equals the new one, if any does.
+    pub equal_rows: Vec<OptionalIndex>,
 }
 
 impl Prediction {
@@ -35,30 +36,30 @@ impl Prediction {
     /// If a fitted row has no label, or a label no level.
     pub fn labels(
         &self,
-        labels: &[isize],
+        labels: &[Label],
         levels: &[f64],
         first_copies: &[u32],
-    ) -> Result<Vec<isize>> {
-        let label = |row: isize| labels.get(row as usize).map_or(NOISE, |&label| label.max(NOISE));
-        let rows = self.sources.iter().chain(&self.equal_rows);
+    ) -> Result<Vec<Label>> {
+        let label = |row: OptionalIndex| row.get().map_or(NOISE, |row| labels[row].max(NOISE));
+        let is_known = |&row: &OptionalIndex| {
+            row.get() < Some(labels.len()) && label(row).cluster() < Some(levels.len())
+        };
         ensure!(
-            rows.clone()
-                .all(|&row| row < labels.len() as isize && label(row) < levels.len() as isize),
+            self.sources.iter().chain(&self.equal_rows).all(is_known),
             "there must be a label for each fitted row, and a level for each label"
         );
         // Only xi and the cut part equal rows, so this is seldom needed.
         let of_copies = LazyCell::new(|| {
-            let clustered = first_copies.iter().zip(labels).filter(|&(_, &label)| label >= 0);
+            let clustered = first_copies.iter().zip(labels).filter(|(_, label)| !label.is_noise());
             clustered.rev().collect::<HashMap<_, _>>()
         });
-        let joined = |((&source, &offer), &equal): ((&isize, &f64), &isize)| {
-            let of_copy =
-                || first_copies.get(equal as usize).and_then(|first| of_copies.get(first));
-            let own = Some(label(equal))
-                .filter(|&label| label != NOISE)
-                .or_else(|| of_copy().map(|&&label| label));
-            let is_within =
-                |label: &isize| levels.get(*label as usize).is_some_and(|&level| offer <= level);
+        let joined = |((&source, &offer), &equal): ((&OptionalIndex, &f64), &OptionalIndex)| {
+            let of_copy = || {
+                let first = first_copies.get(equal.get()?)?;
+                of_copies.get(first).map(|&&label| label)
+            };
+            let own = Some(label(equal)).filter(|&label| label != NOISE).or_else(of_copy);
+            let is_within = |label: &Label| label.cluster().is_some_and(|at| offer <= levels[at]);
             own.or(Some(label(source)).filter(is_within)).unwrap_or(NOISE)
         };
         Ok(self.sources.iter().zip(&self.reachability).zip(&self.equal_rows).map(joined).collect())
@@ -173,11 +174,12 @@ impl Fitted {
         memory::expect(queries.rows(), 3 * size_of::<Cheapest>())?;
         self.with_queries(fitted, queries, runtime, |this, space, workers| {
             let found = space.search.cheapest(queries, &this.offerers, workers)?;
-            let signed = |row: u32| row as i32 as isize;
             Ok(Prediction {
-                sources: workers.tabulate(found.len(), |at| signed(found[at].row))?,
+                sources: workers
+                    .tabulate(found.len(), |at| OptionalIndex::of_row(found[at].row))?,
                 reachability: workers.tabulate(found.len(), |at| found[at].level)?,
-                equal_rows: workers.tabulate(found.len(), |at| signed(found[at].equal.1))?,
+                equal_rows: workers
+                    .tabulate(found.len(), |at| OptionalIndex::of_row(found[at].equal.1))?,
             })
         })
     }

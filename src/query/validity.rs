@@ -22,7 +22,7 @@ use crate::input::NONE;
 use crate::points::Masses;
 use crate::runtime::{Workers, memory};
 use crate::space::View;
-use crate::{Data, Optics, Result, Runtime};
+use crate::{Data, Label, Optics, Result, Runtime};
 
 /// Ten measure a density to within a third, and a search for them costs less than a fit.
 const NEIGHBOURS: usize = 10;
@@ -40,12 +40,12 @@ const NEGLIGIBLE: f64 = 1e-2;
 /// whose borders run through gaps. Fewer than two clusters score 0, and random labels about 0.
 ///
 /// ```
-/// use optics_rs::{Dense, Runtime, validity_score};
+/// use optics_rs::{Dense, Label, Runtime, validity_score};
 ///
 /// let values: Vec<f64> = (0..40).chain(100..140).map(f64::from).collect();
 /// let rows = Dense::new(&values, 1)?;
 /// let cut_at = |row| {
-///     let labels: Vec<isize> = (0..80).map(|at| isize::from(at >= row)).collect();
+///     let labels: Vec<_> = (0..80).map(|at| Label::new(usize::from(at >= row))).collect();
 ///     validity_score(rows, &labels, None, Runtime::default())
 /// };
 /// assert_eq!(cut_at(40)?, 0.5);
@@ -58,14 +58,14 @@ const NEGLIGIBLE: f64 = 1e-2;
 /// below the number of rows, memory runs out, or the monitor stops it.
 pub fn validity_score<'d>(
     data: impl Into<Data<'d>>,
-    labels: &[isize],
+    labels: &[Label],
     sample_weight: Option<&[f64]>,
     runtime: Runtime,
 ) -> Result<f64> {
     let data = data.into();
     let rows = data.rows();
     ensure!(labels.len() == rows, "there are {} labels for {rows} rows", labels.len());
-    let count = labels.iter().fold(-1, |most, &label| label.max(most)).saturating_add(1) as usize;
+    let count = labels.iter().max().and_then(|label| label.cluster()).map_or(0, |last| last + 1);
     ensure!(count <= rows, "labels must be below the number of rows, {rows}");
     let masses = Masses::of_rows(sample_weight, rows)?;
     let total = (masses.total() / masses.of_weight(1)) as usize;
@@ -97,12 +97,12 @@ fn distinct_graph<'a>(space: &'a View, optics: &Optics, workers: &Workers) -> Re
 }
 
 /// The cluster of each point, or [`NONE`]. Equal rows with different labels count as noise.
-fn by_point(labels: &[isize], masses: &Masses, space: &View, graph: &Graph) -> Result<Vec<u32>> {
+fn by_point(labels: &[Label], masses: &Masses, space: &View, graph: &Graph) -> Result<Vec<u32>> {
     memory::expect(graph.len(), size_of::<Option<u32>>())?;
     let mut clusters = vec![None; graph.len()];
     for (row, &label) in labels.iter().enumerate().filter(|&(row, _)| masses.of(row as u32) > 0.0) {
         let cluster = &mut clusters[graph.originals[space.groups.points[row] as usize] as usize];
-        let label = u32::try_from(label).unwrap_or(NONE);
+        let label = u32::try_from(label.0).unwrap_or(NONE);
         *cluster = Some(if cluster.is_none_or(|other| other == label) { label } else { NONE });
     }
     Ok(clusters.into_iter().map(|cluster| cluster.unwrap_or(NONE)).collect())

@@ -23,7 +23,7 @@ use crate::input::check_row_count;
 use crate::neighbours::Run;
 use crate::points::Masses;
 use crate::runtime::memory;
-use crate::{Data, NOISE, Optics, Result, Runtime};
+use crate::{Data, Label, NOISE, Optics, Result, Runtime};
 
 /// The weight of the rows that vote. From 11 to 41 they place noise about equally well, and more of
 /// them grade it better. `benches/queries.py` measures this constant and the next three.
@@ -103,7 +103,7 @@ impl Voters {
     /// `levels` is by label. Without the fitted `features`, rows will come as distances.
     pub fn new(
         features: Option<Data>,
-        labels: &[isize],
+        labels: &[Label],
         levels: &[f64],
         sample_weight: Option<&[f64]>,
         runtime: Runtime,
@@ -111,7 +111,7 @@ impl Voters {
         check_labels(labels, features.map_or(labels.len(), |data| data.rows()), levels)?;
         memory::expect(labels.len(), 64)?;
         let masses = Masses::of_rows(sample_weight, labels.len())?;
-        let clustered = || (0..labels.len() as u32).filter(|&row| labels[row as usize] >= 0);
+        let clustered = || (0..labels.len() as u32).filter(|&row| !labels[row as usize].is_noise());
         let total = clustered().map(|row| masses.of(row)).sum::<f64>() / masses.of_weight(1);
         // Clusters that weigh next to nothing must still be found, so then all their rows count.
         let masses = if total >= 1.0 { masses } else { Masses::equal(labels.len()) };
@@ -119,7 +119,7 @@ impl Voters {
         let weights: Vec<f64> =
             rows.iter().map(|&row| masses.of(row) / masses.of_weight(1)).collect();
         let ballot =
-            |at: usize| Share { label: labels[rows[at] as usize] as u32, value: weights[at] };
+            |at: usize| Share { label: labels[rows[at] as usize].0 as u32, value: weights[at] };
 
         let mut sums = vec![0.0; levels.len()];
         (0..rows.len()).map(ballot).for_each(|own| sums[own.label as usize] += own.value);
@@ -159,9 +159,9 @@ impl Voters {
         &self,
         features: Option<Data>,
         queries: Data,
-        labels: &[isize],
+        labels: &[Label],
         runtime: Runtime,
-    ) -> Result<Vec<isize>> {
+    ) -> Result<Vec<Label>> {
         check_labels(labels, queries.rows(), &self.levels)?;
         memory::expect(labels.len(), 24)?;
         let noise: Vec<u32> =
@@ -171,7 +171,7 @@ impl Voters {
         for (&row, label) in
             noise.iter().zip(self.poll(features, queries, &noise, runtime, likeliest)?)
         {
-            labels[row as usize] = label.map_or(NOISE, |label| label as isize);
+            labels[row as usize] = label.map(|label| label as usize).into();
         }
         Ok(labels)
     }
@@ -183,15 +183,15 @@ impl Voters {
         fitted: &Fitted,
         features: Option<Data>,
         queries: Data,
-        (labels, first_copies): (&[isize], &[u32]),
+        (labels, first_copies): (&[Label], &[u32]),
         runtime: Runtime,
-    ) -> Result<Vec<isize>> {
+    ) -> Result<Vec<Label>> {
         let joined = |queries: Data| {
             fitted.predict(features, queries, runtime)?.labels(labels, &self.levels, first_copies)
         };
         check_labels(labels, fitted.core_distances.len(), &self.levels)?;
         ensure!(labels.len() == self.among, "the voters are of another fit");
-        let clustered = labels.iter().filter(|&&label| label >= 0).count();
+        let clustered = labels.iter().filter(|label| !label.is_noise()).count();
         let votes_first = features.is_some()
             && self.index.is_some()
             && self.rows.len() == clustered
@@ -207,8 +207,8 @@ impl Voters {
             let winner = self.likeliest(list);
             (winner, self.may_join_a_rival(list, winner, fitted, highest))
         })?;
-        let mut placed: Vec<isize> =
-            votes.iter().map(|vote| vote.0.map_or(NOISE, |label| label as isize)).collect();
+        let mut placed: Vec<Label> =
+            votes.iter().map(|vote| vote.0.map(|label| label as usize).into()).collect();
         rows.retain(|&row| votes[row as usize].1);
         if !rows.is_empty() {
             let found = map_queries(queries, &rows, &[], |_, queries| joined(queries))?;
@@ -252,13 +252,13 @@ impl Voters {
         &self,
         features: Option<Data>,
         queries: Data,
-        labels: &[isize],
+        labels: &[Label],
         runtime: Runtime,
     ) -> Result<Membership> {
         check_labels(labels, queries.rows(), &self.levels)?;
         memory::expect(labels.len(), 64)?;
         let all: Vec<u32> = (0..labels.len() as u32).collect();
-        let shares = |row: usize, list: &[Near]| self.shares(list, labels[row].try_into().ok());
+        let shares = |row: usize, list: &[Near]| self.shares(list, labels[row].0.try_into().ok());
         let found = self.poll(features, queries, &all, runtime, shares)?;
         memory::expect(found.iter().map(Vec::len).sum(), size_of::<Share>())?;
         let mut offsets = vec![0; labels.len() + 1];
@@ -348,10 +348,10 @@ impl Voters {
     }
 }
 
-fn check_labels(labels: &[isize], rows: usize, levels: &[f64]) -> Result<()> {
+fn check_labels(labels: &[Label], rows: usize, levels: &[f64]) -> Result<()> {
     ensure!(labels.len() == rows, "there are {} labels for {rows} rows", labels.len());
     ensure!(
-        labels.iter().all(|&label| label < levels.len() as isize),
+        labels.iter().all(|label| label.cluster() < Some(levels.len())),
         "there must be a level for each label"
     );
     Ok(())

@@ -6,6 +6,7 @@ mod accelerator;
 pub(crate) mod memory;
 mod workers;
 
+use crate::Reserved;
 pub use accelerator::{Accelerator, BlockHits, CodedBlock};
 #[cfg(feature = "python")]
 pub(crate) use workers::cores;
@@ -16,17 +17,21 @@ pub(crate) use workers::{Workers, lock, spans};
 pub struct Runtime<'a> {
     /// The most threads to use, the calling one included. `None` means every available core.
     pub threads: Option<usize>,
-    /// The widest vector instructions to use, if the processor has them.
+    /// For tests: the widest vector instructions to use, if the processor has them.
+    #[doc(hidden)]
     pub instructions: Instructions,
     /// Called on the calling thread as a stage opens, and about every 50 ms. Returning `false` stops the computation
     /// with [`Error::Interrupted`](crate::Error::Interrupted).
     pub monitor: Option<&'a (dyn Fn(Progress) -> bool + Sync)>,
     /// A device for the products of an exact fit of wide dense rows.
     pub accelerator: Option<&'a dyn Accelerator>,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 /// How far the current stage of a computation has come.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Progress {
     /// The name of the stage.
     pub stage: &'static str,

@@ -21,7 +21,7 @@ use crate::neighbours::{Edge, Run};
 use crate::ordering::{EdgeOffers, walk};
 use crate::points::{Duplicates, Groups, Masses, Points};
 use crate::runtime::{Workers, memory, spans, vectorised};
-use crate::{ClusterOrder, Dense, Metric, Result, Runtime};
+use crate::{ClusterOrder, Dense, Metric, Reserved, Result, Runtime};
 
 /// Rows in one task of projecting.
 const TASK: usize = 512;
@@ -51,6 +51,8 @@ pub struct FastOptics<'a> {
     pub metric: &'a Metric,
     /// Threads and progress.
     pub runtime: Runtime<'a>,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 impl FastOptics<'_> {
@@ -60,7 +62,7 @@ impl FastOptics<'_> {
     /// The defaults, with this `min_samples`. `benches/projections.py` chose the projections.
     pub fn new(min_samples: usize) -> Self {
         let (metric, runtime) = (&Metric::Euclidean, Runtime::default());
-        Self { min_samples, n_projections: 32, seed: 0, metric, runtime }
+        Self { min_samples, n_projections: 32, seed: 0, metric, runtime, reserved: Reserved }
     }
 
     /// Orders the rows. Reachabilities are not on the scale of exact ones; compare clusters only.

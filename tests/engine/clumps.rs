@@ -49,8 +49,12 @@ fn a_fit_that_gives_up_its_tree_for_a_scan_equals_the_twin() {
             stages.lock().unwrap().push(progress.stage);
             true
         };
-        let runtime =
-            Runtime { instructions, monitor: Some(&monitor), threads: Some(1), accelerator: None };
+        let runtime = Runtime {
+            instructions,
+            monitor: Some(&monitor),
+            threads: Some(1),
+            ..Runtime::default()
+        };
         let order = Optics { runtime, ..Optics::new(5) }.fit(Forms::new(&rows, 0.0).dense());
         assert!(order.unwrap() == expected);
         let stages = stages.into_inner().unwrap();

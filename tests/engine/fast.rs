@@ -22,7 +22,7 @@ fn random_projections_give_a_valid_walk_whatever_the_threads() {
         assert!(order == fit(7), "{}", case.name);
         let mut is_visited = vec![false; case.rows.len()];
         for &row in &order.ordering {
-            if let Ok(source) = usize::try_from(order.predecessor[row]) {
+            if let Some(source) = order.predecessor[row].get() {
                 let offer = case.distances[source][row].max(order.core_distances[source]);
                 assert!(
                     is_visited[source]

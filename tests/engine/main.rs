@@ -151,9 +151,14 @@ fn predictions_equal_the_twin() {
             let is_raw =
                 !matches!(metric, Metric::Cosine | Metric::Boolean(_) | Metric::Periodic { .. });
             if is_raw && matches!(new, Data::Dense(..) | Data::Sparse(..)) {
-                let equal =
-                    |new| case.rows.iter().position(|row| row == new).map_or(-1, |at| at as isize);
-                assert!(case.new_rows.iter().map(equal).eq(found.equal_rows), "{route}");
+                let equal = |new| case.rows.iter().position(|row| row == new);
+                assert!(
+                    case.new_rows
+                        .iter()
+                        .map(equal)
+                        .eq(found.equal_rows.iter().map(|row| row.get())),
+                    "{route}"
+                );
             }
             // A few rows are searched one by one.
             if let Data::Dense(..) = new {

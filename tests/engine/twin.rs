@@ -1,6 +1,6 @@
 //! The definitions, written as plainly as possible over a full matrix of distances.
 
-use optics_rs::{ClusterOrder, Metric, Optics, OutlierFactor};
+use optics_rs::{ClusterOrder, Metric, Optics, OptionalIndex, OutlierFactor};
 
 pub type Matrix = Vec<Vec<f64>>;
 
@@ -109,7 +109,8 @@ pub fn walk(distances: &Matrix, optics: &Optics) -> ClusterOrder {
     let len = distances.len();
     let core = |distances: &Vec<f64>| offer(0.0, core_distance(distances, optics), optics.max_eps);
     let core_distances: Vec<f64> = distances.iter().map(core).collect();
-    let (mut reachability, mut predecessor) = (vec![f64::INFINITY; len], vec![-1; len]);
+    let (mut reachability, mut predecessor) =
+        (vec![f64::INFINITY; len], vec![OptionalIndex::NONE; len]);
     let (mut border_distances, mut border_sources) = (reachability.clone(), predecessor.clone());
     let (mut ordering, mut is_visited) = (Vec::new(), vec![false; len]);
     while let Some(p) = (0..len)
@@ -121,10 +122,10 @@ pub fn walk(distances: &Matrix, optics: &Optics) -> ClusterOrder {
         for o in 0..len {
             let offer = offer(core_distances[p], distances[p][o], optics.max_eps);
             if !is_visited[o] && offer < reachability[o] {
-                (reachability[o], predecessor[o]) = (offer, p as isize);
+                (reachability[o], predecessor[o]) = (offer, OptionalIndex::new(p));
             }
             if offer < border_distances[o].min(core_distances[o]) {
-                (border_distances[o], border_sources[o]) = (offer, p as isize);
+                (border_distances[o], border_sources[o]) = (offer, OptionalIndex::new(p));
             }
         }
     }
@@ -138,7 +139,7 @@ pub fn walk(distances: &Matrix, optics: &Optics) -> ClusterOrder {
         first_copies: Vec::new(),
         min_samples: optics.min_samples,
         sample_weight: optics.sample_weight.map(Vec::from),
-        recall: 1.0,
+        ..ClusterOrder::default()
     }
 }
 
@@ -147,13 +148,18 @@ pub fn without_copies(order: ClusterOrder) -> ClusterOrder {
     ClusterOrder { first_copies: Vec::new(), ..order }
 }
 
-pub fn predict(distances: &Matrix, core_distances: &[f64], max_eps: f64) -> (Vec<isize>, Vec<f64>) {
+pub fn predict(
+    distances: &Matrix,
+    core_distances: &[f64],
+    max_eps: f64,
+) -> (Vec<OptionalIndex>, Vec<f64>) {
     let cheapest = |distances: &Vec<f64>| {
         let offers =
             core_distances.iter().zip(distances).map(|(&core, &to)| offer(core, to, max_eps));
-        (0..)
-            .zip(offers)
-            .fold((-1, f64::INFINITY), |best, next| if next.1 < best.1 { next } else { best })
+        (0..).map(OptionalIndex::new).zip(offers).fold(
+            (OptionalIndex::NONE, f64::INFINITY),
+            |best, next| if next.1 < best.1 { next } else { best },
+        )
     };
     distances.iter().map(cheapest).unzip()
 }

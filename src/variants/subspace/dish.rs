@@ -10,11 +10,12 @@ use super::supports::preference_vectors;
 use super::walk::walk;
 use super::{LevelOrder, SubspaceHierarchy};
 use crate::error::ensure;
-use crate::{Dense, Result, Runtime};
+use crate::{Dense, Reserved, Result, Runtime};
 
 /// How DiSH chooses a row's tight axes. Their *support* is the number of rows within `eps` of the
 /// row along all of them, and must be at least `min_samples`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DishStrategy {
     /// Keep adding the axis that leaves the most support; of equals, the lowest.
     #[default]
@@ -47,12 +48,15 @@ pub struct Dish<'a> {
     pub min_samples: usize,
     /// How tight axes are chosen.
     pub strategy: DishStrategy,
-    /// Threads, vector instructions and progress.
+    /// Threads and progress.
     pub runtime: Runtime<'a>,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 /// The result of [`Dish::fit`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct DishFit {
     /// The walk.
     pub order: LevelOrder,
@@ -68,7 +72,13 @@ impl Dish<'_> {
 
     /// The greedy strategy, with these parameters.
     pub fn new(eps: f64, min_samples: usize) -> Self {
-        Self { eps, min_samples, strategy: DishStrategy::Greedy, runtime: Runtime::default() }
+        Self {
+            eps,
+            min_samples,
+            strategy: DishStrategy::Greedy,
+            runtime: Runtime::default(),
+            reserved: Reserved,
+        }
     }
 
     /// Orders and clusters the rows.

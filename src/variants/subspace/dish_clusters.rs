@@ -75,7 +75,7 @@ impl Extraction<'_> {
         let mut centroids = Vec::new();
         for &row in &order.ordering {
             let values = self.points.row(row);
-            let predecessor = usize::try_from(order.predecessor[row]).ok();
+            let predecessor = order.predecessor[row].get();
             let is_shared = |&axis: &usize| {
                 predecessor.is_some_and(|other| preferences.row(other)[axis])
                     && preferences.row(row)[axis]
@@ -101,7 +101,7 @@ impl Extraction<'_> {
     /// The walk enters a cluster from outside, so the row by which it does has too few shared axes.
     fn adopt_entry_points(&mut self, order: &LevelOrder) {
         for (label, cluster) in self.clusters.iter().enumerate() {
-            if let Ok(entry) = usize::try_from(order.predecessor[cluster.founder])
+            if let Some(entry) = order.predecessor[cluster.founder].get()
                 && cluster.offset(self.points.row(entry)) <= self.tolerance
                 && self.clusters[self.labels[entry]].axes.len() < cluster.axes.len()
             {
@@ -181,7 +181,7 @@ impl Extraction<'_> {
                 span: None,
             }
         });
-        let labels = self.labels.iter().map(|label| number(label).map_or(-1, |at| at as isize));
+        let labels = self.labels.iter().map(|label| number(label).into());
         Ok(SubspaceHierarchy { labels: labels.collect(), clusters: clusters.collect() })
     }
 

@@ -17,6 +17,7 @@ const RESOLUTION: f64 = 1e-7;
 /// from the centroid is the sum of the offsets of the free columns, each times a slope. A row's
 /// *residual* is what it lacks to obey an equation.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Flat {
     /// The number of its rows.
     pub size: usize,

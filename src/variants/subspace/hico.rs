@@ -11,7 +11,7 @@ use super::walk::walk;
 use super::{Extent, LevelOrder, SubspaceHierarchy};
 use crate::error::ensure;
 use crate::runtime::{Workers, memory};
-use crate::{Dense, Result, Runtime};
+use crate::{Dense, Reserved, Result, Runtime};
 
 /// The parameters of HiCO, which finds nested lines, planes and other flats in any direction.
 ///
@@ -46,12 +46,15 @@ pub struct Hico<'a> {
     pub delta: f64,
     /// The fewest rows in a cluster. The default is `n_neighbors`.
     pub min_cluster_size: usize,
-    /// Threads, vector instructions and progress.
+    /// Threads and progress.
     pub runtime: Runtime<'a>,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 /// The result of [`Hico::fit`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct HicoFit {
     /// The walk.
     pub order: LevelOrder,
@@ -77,6 +80,7 @@ impl Hico<'_> {
             delta: 0.15,
             min_cluster_size: n_neighbors,
             runtime: Runtime::default(),
+            reserved: Reserved,
         }
     }
 

@@ -2,20 +2,22 @@
 
 use super::LevelOrder;
 use crate::runtime::{Workers, memory};
-use crate::{Dense, Result};
+use crate::{Dense, Label, NOISE, Result};
 
 /// The clusters that HiSC, DiSH or HiCO found.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct SubspaceHierarchy {
-    /// Each row's place in `clusters`, or -1 for noise. A row on a line within a plane has the
+    /// Each row's place in `clusters`, or [`NOISE`]. A row on a line within a plane has the
     /// line's label.
-    pub labels: Vec<isize>,
+    pub labels: Vec<Label>,
     /// The clusters. None is empty.
     pub clusters: Vec<SubspaceCluster>,
 }
 
 /// Rows that lie on one flat.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct SubspaceCluster {
     /// 0 for a point, 1 for a line, 2 for a plane, and so on.
     pub dimensionality: usize,
@@ -40,11 +42,11 @@ pub enum Extent {
 }
 
 /// The rows of each of `count` labels, and then those of the noise.
-pub(super) fn members(labels: &[isize], count: usize) -> Result<Vec<Vec<usize>>> {
+pub(super) fn members(labels: &[Label], count: usize) -> Result<Vec<Vec<usize>>> {
     memory::expect(2 * labels.len() + 8 * count, size_of::<usize>())?;
     let mut members = vec![Vec::new(); count + 1];
     for (row, &label) in labels.iter().enumerate() {
-        members[usize::try_from(label).unwrap_or(count)].push(row);
+        members[label.cluster().unwrap_or(count)].push(row);
     }
     Ok(members)
 }
@@ -109,10 +111,9 @@ pub(super) fn level_cut(
 ) -> Result<SubspaceHierarchy> {
     let most_clusters = points.rows() / min_cluster_size;
     memory::expect(3 * points.rows() + most_clusters * (2 * points.columns() + 16), 8)?;
-    let mut labels = vec![-1; points.rows()];
+    let mut labels = vec![NOISE; points.rows()];
     let mut clusters: Vec<SubspaceCluster> = Vec::new();
-    let mut levels: Vec<_> =
-        order.level.iter().filter_map(|&level| level.try_into().ok()).collect();
+    let mut levels: Vec<_> = order.level.iter().filter_map(|level| level.get()).collect();
     // A level that no row has leaves the runs as they were.
     levels.push(0);
     levels.sort_unstable();
@@ -120,19 +121,19 @@ pub(super) fn level_cut(
     let whole = idle_columns(points).into_iter().filter(|is_idle| !is_idle).count();
     for level in levels.into_iter().filter(|&level: &usize| level < whole) {
         let mut end = 0;
-        for run in order.ordering.chunk_by(|_, &row| order.level[row] <= level as isize) {
+        for run in order.ordering.chunk_by(|_, &row| order.level[row].get() <= Some(level)) {
             end += run.len();
-            let is_free = |row: &&usize| labels[**row] < 0;
+            let is_free = |row: &&usize| labels[**row].is_noise();
             if run.iter().filter(is_free).count() < min_cluster_size {
                 continue;
             }
             let members: Vec<usize> = run.iter().filter(is_free).copied().collect();
             let label = clusters.len();
             for &row in run {
-                match usize::try_from(labels[row]).map(|inner| &mut clusters[inner].parents) {
-                    Ok(parents) if parents.is_empty() => parents.push(label),
-                    Ok(_) => {}
-                    Err(_) => labels[row] = label as isize,
+                match labels[row].cluster().map(|inner| &mut clusters[inner].parents) {
+                    Some(parents) if parents.is_empty() => parents.push(label),
+                    Some(_) => {}
+                    None => labels[row] = Label::new(label),
                 }
             }
             let centroid = Centroid::of(points, &members).mean();

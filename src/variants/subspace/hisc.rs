@@ -10,7 +10,7 @@ use super::neighbourhoods::{Neighbour, check_count, describe_points, with_index}
 use super::walk::walk;
 use super::{Extent, LevelOrder, SubspaceHierarchy};
 use crate::error::ensure;
-use crate::{Dense, Result, Runtime};
+use crate::{Dense, Reserved, Result, Runtime};
 
 /// The parameters of HiSC, which finds nested clusters that are parallel to the axes.
 ///
@@ -37,12 +37,15 @@ pub struct Hisc<'a> {
     pub parallel_tol: Option<f64>,
     /// The fewest rows in a cluster. The default is `n_neighbors`.
     pub min_cluster_size: usize,
-    /// Threads, vector instructions and progress.
+    /// Threads and progress.
     pub runtime: Runtime<'a>,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 /// The result of [`Hisc::fit`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct HiscFit {
     /// The walk.
     pub order: LevelOrder,
@@ -65,6 +68,7 @@ impl Hisc<'_> {
             parallel_tol: None,
             min_cluster_size: n_neighbors,
             runtime: Runtime::default(),
+            reserved: Reserved,
         }
     }
 

@@ -4,7 +4,7 @@ use super::hierarchy::members;
 use super::{Extent, Flat, SubspaceHierarchy};
 use crate::error::ensure;
 use crate::runtime::{Workers, memory, spans};
-use crate::{Dense, Result, Runtime};
+use crate::{Dense, Label, NOISE, Result, Runtime};
 
 /// The flats of some clusters. It holds none of the fitted rows.
 ///
@@ -27,12 +27,13 @@ use crate::{Dense, Result, Runtime};
 /// # Ok::<(), optics_rs::Error>(())
 /// ```
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct FlatPredictor {
     /// By label.
     pub flats: Vec<Flat>,
     /// The fitted rows whose label is not the one that the flats give: a hash of each, and its
     /// label. The hashes ascend, and are the same on every machine.
-    pub exceptions: Vec<(u64, isize)>,
+    pub exceptions: Vec<(u64, Label)>,
 }
 
 impl FlatPredictor {
@@ -45,8 +46,8 @@ impl FlatPredictor {
         check_finite(points)?;
         ensure!(
             labels.len() == points.rows()
-                && labels.iter().all(|label| (-1..clusters.len() as isize).contains(label)),
-            "the hierarchy needs a label for each row: -1 or the number of one of its clusters"
+                && labels.iter().all(|label| label.cluster() < Some(clusters.len())),
+            "the hierarchy needs a label for each row: noise, or one of its clusters"
         );
         let members = members(labels, clusters.len())?;
         for (cluster, rows) in clusters.iter().zip(&members) {
@@ -65,7 +66,7 @@ impl FlatPredictor {
             let flats = Flat::of_each(points, clusters, &members, workers)?;
             let mut predictor = Self { flats, exceptions: Vec::new() };
             let guesses = predictor.label(points, workers)?;
-            memory::expect(points.rows(), 2 * size_of::<(u64, isize)>())?;
+            memory::expect(points.rows(), 2 * size_of::<(u64, Label)>())?;
             let missed = (0..points.rows()).filter(|&row| guesses[row] != labels[row]);
             predictor.exceptions = missed.map(|row| (hash(points.row(row)), labels[row])).collect();
             predictor.exceptions.sort_unstable();
@@ -74,12 +75,12 @@ impl FlatPredictor {
         })
     }
 
-    /// The label of each row, or -1.
+    /// The label of each row.
     ///
     /// # Errors
     /// If the rows are not finite or have other columns than the flats, memory runs out, or the
     /// monitor stops the work.
-    pub fn predict(&self, points: Dense, runtime: Runtime) -> Result<Vec<isize>> {
+    pub fn predict(&self, points: Dense, runtime: Runtime) -> Result<Vec<Label>> {
         check_finite(points)?;
         let columns = points.columns();
         for Flat { centroid, is_free, slopes, spreads, .. } in &self.flats {
@@ -96,16 +97,16 @@ impl FlatPredictor {
         runtime.run(points.values().len(), |workers| self.label(points, workers))
     }
 
-    fn label(&self, points: Dense, workers: &Workers) -> Result<Vec<isize>> {
-        memory::expect(points.rows(), 2 * size_of::<isize>())?;
+    fn label(&self, points: Dense, workers: &Workers) -> Result<Vec<Label>> {
+        memory::expect(points.rows(), 2 * size_of::<Label>())?;
         workers.begin("predicting", points.rows());
         let parts = workers.map(spans(points.rows(), 256), |span| {
-            let mut best = vec![(f64::NEG_INFINITY, -1); span.len()];
-            for (label, flat) in (0..).zip(&self.flats) {
+            let mut best = vec![(f64::NEG_INFINITY, NOISE); span.len()];
+            for (label, flat) in (0..).map(Label::new).zip(&self.flats) {
                 let mut log_intensity = flat.log_intensity();
                 for (best, row) in best.iter_mut().zip(span.clone()) {
                     if let Some(found) = log_intensity(points.row(row))
-                        && (found > best.0 || best.1 < 0)
+                        && (found > best.0 || best.1.is_noise())
                     {
                         *best = (found, label);
                     }
@@ -118,7 +119,7 @@ impl FlatPredictor {
                 let place = self.exceptions.binary_search_by_key(&key, |&(key, _)| key);
                 place.map_or(label, |place| self.exceptions[place].1)
             });
-            Ok(labels.collect::<Vec<isize>>())
+            Ok(labels.collect::<Vec<Label>>())
         })?;
         Ok(parts.concat())
     }

@@ -12,26 +12,27 @@ use pulp::{Simd, WithSimd};
 use super::layout::{Layout, Strip, TILE};
 use super::pairs::{BATCH, Lanes, Pair, Pairs};
 use super::smoothing::core_pairs;
-use crate::Result;
 use crate::index::blocks::{BLOCK, Column, any, lanes};
 use crate::runtime::{Workers, memory};
+use crate::{OptionalIndex, Result};
 
 /// Nanoseconds of work that pay for waking a thread.
 const TASK_COST: usize = 50_000;
 
 /// The result of the walk of HiSC, DiSH or HiCO. All but `ordering` are indexed by input row.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct LevelOrder {
     /// The rows in the order of their visits.
     pub ordering: Vec<usize>,
-    /// The dimensionality at which a row was reached; -1 for row 0, which comes first. Along the
+    /// The dimensionality at which a row was reached; none for row 0, which comes first. Along the
     /// ordering, its valleys are the clusters.
-    pub level: Vec<isize>,
+    pub level: Vec<OptionalIndex>,
     /// The distance at which a row was reached; infinite for row 0. It can be compared only
     /// between rows of one level.
     pub reachability: Vec<f64>,
-    /// The row from which each was reached, or -1.
-    pub predecessor: Vec<isize>,
+    /// The row from which each was reached; none for row 0.
+    pub predecessor: Vec<OptionalIndex>,
 }
 
 impl LevelOrder {
@@ -39,9 +40,9 @@ impl LevelOrder {
         memory::expect(len, 32)?;
         Ok(Self {
             ordering: Vec::with_capacity(len),
-            level: vec![-1; len],
+            level: vec![OptionalIndex::NONE; len],
             reachability: vec![f64::INFINITY; len],
-            predecessor: vec![-1; len],
+            predecessor: vec![OptionalIndex::NONE; len],
         })
     }
 }
@@ -68,7 +69,7 @@ pub(super) fn walk(
         let (home, place) = (points[row] / TILE, points[row] % TILE);
         let (offer, predecessor) = tiles[home].take(place);
         if !order.ordering.is_empty() {
-            order.level[row] = offer.level as isize;
+            order.level[row] = OptionalIndex(offer.level as isize);
             order.reachability[row] = offer.distance;
             order.predecessor[row] = predecessor;
         }
@@ -136,13 +137,13 @@ impl Tile {
     }
 
     /// Places a point. Returns its offer and the row that made it.
-    fn take(&mut self, place: usize) -> (Pair, isize) {
+    fn take(&mut self, place: usize) -> (Pair, OptionalIndex) {
         self.has_changed = true;
         let offer = Pair {
             level: std::mem::replace(&mut self.levels.0[place], Pair::LEAST.level),
             distance: std::mem::replace(&mut self.distances.0[place], Pair::LEAST.distance),
         };
-        (offer, self.predecessors.0[place] as isize)
+        (offer, OptionalIndex(self.predecessors.0[place] as isize))
     }
 }
 

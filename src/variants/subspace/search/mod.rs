@@ -31,7 +31,7 @@ use super::hierarchy::{Centroid, members};
 use super::neighbourhoods::{check_count, with_index};
 use super::{Extent, Hico, LevelOrder, SubspaceCluster, SubspaceHierarchy};
 use crate::runtime::{Workers, spans};
-use crate::{Dense, Result, Runtime};
+use crate::{Dense, Label, NOISE, Reserved, Result, Runtime};
 
 /// The rows of the first sample, in which nearly all flats are found.
 const FIRST_SAMPLE: usize = 4000;
@@ -41,6 +41,7 @@ const SECOND_SAMPLE: usize = 20_000;
 
 /// The directions that flats may have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Orientation {
     /// Along the axes, as in HiSC and DiSH.
     AxisParallel,
@@ -73,12 +74,15 @@ pub struct FlatSearch<'a> {
     /// Whether a cluster has at most one parent, which is the default. Otherwise a line is a child
     /// of each plane that it lies in, as in DiSH, and clusters have no spans.
     pub is_tree: bool,
-    /// Threads, vector instructions and progress.
+    /// Threads and progress.
     pub runtime: Runtime<'a>,
+    #[doc(hidden)]
+    pub reserved: Reserved,
 }
 
 /// The result of [`FlatSearch::fit`].
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct FlatSearchFit {
     /// The rows, cluster by cluster. The level of two rows is the dimensionality of the innermost
     /// cluster that holds both, or else the number of columns.
@@ -90,7 +94,13 @@ pub struct FlatSearchFit {
 impl FlatSearch<'_> {
     /// The defaults, with this orientation.
     pub fn new(orientation: Orientation) -> Self {
-        Self { orientation, min_cluster_size: 10, is_tree: true, runtime: Runtime::default() }
+        Self {
+            orientation,
+            min_cluster_size: 10,
+            is_tree: true,
+            runtime: Runtime::default(),
+            reserved: Reserved,
+        }
     }
 
     /// Clusters and orders the rows.
@@ -160,8 +170,8 @@ impl FlatFinder<'_> {
 
         let mut found: Vec<_> = found.into_iter().flatten().collect();
         found.sort_by_key(|(cluster, rows)| (cluster.dimensionality, Reverse(rows.len()), rows[0]));
-        let mut labels = vec![-1; self.points.rows()];
-        for (label, (_, rows)) in (0..).zip(&found) {
+        let mut labels = vec![NOISE; self.points.rows()];
+        for (label, (_, rows)) in (0..).map(Label::new).zip(&found) {
             rows.iter().for_each(|&row| labels[row] = label);
         }
         let clusters = found.into_iter().map(|(cluster, _)| cluster).collect();
@@ -226,15 +236,15 @@ impl FlatFinder<'_> {
         frame: &Frame,
         components: &[Component],
         leaders: &[Option<usize>],
-    ) -> Result<Vec<isize>> {
+    ) -> Result<Vec<Label>> {
         let Self { points, workers, .. } = *self;
         workers.begin("labelling", points.rows());
         let parts = workers.map(spans(points.rows(), 1024), |span| {
             let rows: Vec<usize> = span.collect();
             let labels = labels(&frame.sample(points, &rows)?, components, leaders, workers)?;
             workers.advance(rows.len())?;
-            let checked = |(&row, label)| if frame.holds(points.row(row)) { label } else { -1 };
-            Ok(rows.iter().zip(labels).map(checked).collect::<Vec<isize>>())
+            let checked = |(&row, label)| if frame.holds(points.row(row)) { label } else { NOISE };
+            Ok(rows.iter().zip(labels).map(checked).collect::<Vec<Label>>())
         })?;
         Ok(parts.concat())
     }
@@ -276,16 +286,16 @@ fn leaders(components: &[Component]) -> Vec<Option<usize>> {
     leaders
 }
 
-/// For each row of a sample, the leader of the component that is densest there, or -1.
+/// For each row of a sample, the leader of the component that is densest there.
 fn labels(
     sample: &Sample,
     components: &[Component],
     leaders: &[Option<usize>],
     workers: &Workers,
-) -> Result<Vec<isize>> {
-    let mut best = vec![(f64::NEG_INFINITY, -1); sample.len()];
+) -> Result<Vec<Label>> {
+    let mut best = vec![(f64::NEG_INFINITY, NOISE); sample.len()];
     for (component, leader) in components.iter().zip(leaders) {
-        let (log_size, label) = (component.size.ln(), leader.map_or(-1, |at| at as isize));
+        let (log_size, label) = (component.size.ln(), Label::from(*leader));
         for (best, density) in best.iter_mut().zip(component.log_densities(sample)) {
             if log_size + density > best.0 {
                 *best = (log_size + density, label);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::runtime::{Workers, memory};
 use crate::variants::subspace::{Extent, Flat, LevelOrder, SubspaceCluster};
-use crate::{Dense, Optics, Result, Runtime};
+use crate::{Dense, Optics, OptionalIndex, Result, Runtime};
 
 /// Gives each cluster the parents that no other parent implies; if `is_tree`, only the one of
 /// lowest dimensionality, and of those the largest. Clusters come in that order.
@@ -68,7 +68,7 @@ impl<'a> Tour<'a> {
     ) -> Result<(LevelOrder, Vec<[usize; 2]>)> {
         let (order, spans) = (LevelOrder::unvisited(points.rows())?, vec![[0; 2]; members.len()]);
         let mut tour = Self { points, clusters, members, runtime, order, spans };
-        tour.visit(clusters.len(), (0, -1))?;
+        tour.visit(clusters.len(), (0, 0))?;
         Ok((tour.order, tour.spans))
     }
 
@@ -84,7 +84,7 @@ impl<'a> Tour<'a> {
 
     /// Places the rows of a node and of its descendants. `entry` is the position from which on
     /// placed rows may lead to the first of them, and the level at which they do.
-    fn visit(&mut self, node: usize, entry: (usize, isize)) -> Result<()> {
+    fn visit(&mut self, node: usize, entry: (usize, usize)) -> Result<()> {
         let start = self.order.ordering.len();
         let level = self.clusters.get(node).map_or(self.points.columns(), |it| it.dimensionality);
         let mut parts: Vec<usize> =
@@ -100,12 +100,11 @@ impl<'a> Tour<'a> {
             })
         });
         for part in parts {
-            let entry =
-                if self.order.ordering.len() == start { entry } else { (start, level as isize) };
+            let entry = if self.order.ordering.len() == start { entry } else { (start, level) };
             if part != node {
                 self.visit(part, entry)?;
             } else if !self.members[node].is_empty() {
-                self.place(&self.members[node], entry, level as isize)?;
+                self.place(&self.members[node], entry, level)?;
             }
         }
         self.spans[node] = [start, self.order.ordering.len() - 1];
@@ -115,8 +114,8 @@ impl<'a> Tour<'a> {
     fn place(
         &mut self,
         rows: &[usize],
-        (start, entry_level): (usize, isize),
-        level: isize,
+        (start, entry_level): (usize, usize),
+        level: usize,
     ) -> Result<()> {
         memory::expect(rows.len() * self.points.columns(), size_of::<f64>())?;
         let values: Vec<f64> = rows.iter().flat_map(|&row| self.points.row(row)).copied().collect();
@@ -130,15 +129,16 @@ impl<'a> Tour<'a> {
         };
         let offers = order.ordering[start..].iter().map(|&row| (row, squared_distance(row)));
         if let Some((nearest, square)) = offers.min_by(|a, b| a.1.total_cmp(&b.1)) {
-            order.level[first] = entry_level;
+            order.level[first] = OptionalIndex::new(entry_level);
             order.reachability[first] = square.sqrt();
-            order.predecessor[first] = nearest as isize;
+            order.predecessor[first] = OptionalIndex::new(nearest);
         }
         order.ordering.extend(inner.ordering.iter().map(|&place| rows[place]));
         for &place in &inner.ordering[1..] {
-            order.level[rows[place]] = level;
+            order.level[rows[place]] = OptionalIndex::new(level);
             order.reachability[rows[place]] = inner.reachability[place];
-            order.predecessor[rows[place]] = rows[inner.predecessor[place] as usize] as isize;
+            order.predecessor[rows[place]] =
+                inner.predecessor[place].get().map(|place| rows[place]).into();
         }
         Ok(())
     }
