@@ -51,7 +51,9 @@ pub use metric::{BooleanMetric, Metric};
 pub use optics::Optics;
 pub use ordering::ClusterOrder;
 pub use points::{Queue, RowStore, Shards};
-pub use query::{Membership, Model, OutlierFactor, Prediction, Predictor, validity_score};
+pub use query::{
+    ClusterSummary, Membership, Model, OutlierFactor, Prediction, Predictor, validity_score,
+};
 #[doc(hidden)]
 pub use runtime::Instructions;
 pub use runtime::{Accelerator, BlockHits, CodedBlock, Progress, Runtime};

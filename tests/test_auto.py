@@ -175,7 +175,31 @@ def test_coarser_and_finer_clusterings_are_an_extraction_away():
     for inner, outer in (model.labels_, coarser), (finer, model.labels_):
         both = (inner >= 0) & (outer >= 0)
         assert len(set(zip(inner[both], outer[both], strict=True))) == len(set(inner[both]))
-        assert both.mean() > 0.7
+        assert_array_equal(both, model.labels_ >= 0)
+
+
+@pytest.mark.parametrize("count", [1, 4, 11, 20])
+def test_a_chosen_number_of_clusters_refuses_the_rows_that_the_fit_refuses(count):
+    fit, rng = AutoOPTICS(metric="cosine").fit(DIGITS), np.random.default_rng(0)
+    new = DIGITS[:600] + rng.normal(size=(600, 64)) * np.linspace(0, 6, 600)[:, None]
+    is_refused = fit.predict(new) < 0
+    assert 0.2 < is_refused.mean() < 0.8
+    model = pickle.loads(pickle.dumps(fit.with_clustering(fit.extract_n_clusters(count))))
+    assert_array_equal(model.predict(new) < 0, is_refused)
+    sizes = model.summary()["size"]
+    assert len(sizes) == count
+    assert (np.diff(sizes) <= 0).all()
+    # The copy still starts from the clusters of the fit.
+    assert_array_equal(model.extract_n_clusters(fit.clustering_.n_clusters).labels, fit.labels_)
+
+
+def test_light_clusters_are_merged_and_keep_their_rows():
+    fit = AutoOPTICS(metric="cosine").fit(DIGITS)
+    assert fit.summary()["size"].min() < 120
+    labels = fit.extract_n_clusters(8, min_cluster_size=120).labels
+    assert np.bincount(labels).min() >= 120
+    with pytest.raises(ValueError, match=r"at most \d+ separate valleys of 120"):
+        fit.extract_n_clusters(20, min_cluster_size=120)
 
 
 def test_new_rows_join_communities_by_the_metric():

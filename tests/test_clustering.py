@@ -102,3 +102,11 @@ def test_no_clusters():
 def test_inconsistent_arrays_are_refused(arrays, message):
     with pytest.raises(ValueError, match=message):
         str(Clustering([0, 1], [1, 1], **arrays))
+
+
+def test_one_of_a_thing_is_singular():
+    lines = str(Clustering([0], levels=[2.0])).splitlines()
+    assert lines == [
+        "Clustering of 1 row: 1 cluster, 0 noise, 1 node",
+        "node 0: 1 row, level 2, label 0",
+    ]

@@ -300,3 +300,12 @@ def test_a_centroid_on_the_sphere_may_lie_on_the_date_line_or_a_pole(lowest):
     centroids = np.degrees(model.centroids_[model.labels_[::80]])
     assert_allclose(abs(centroids[:2]), [[20, 180], [30, 60 if lowest else 300]], atol=0.5)
     assert centroids[2, 0] > 89.5
+
+
+def test_extractions_default_to_the_cluster_size_of_the_fit():
+    X = np.random.default_rng(0).normal([[0], [9]], 1, (200, 2, 2)).reshape(-1, 2)
+    model = HDBSCAN(min_cluster_size=50, min_samples=2).fit(X)
+    assert len(model.extract_hdbscan(2).nodes) > len(model.clustering_.nodes)
+    for clustering in model.extract_hdbscan(), model.extract_n_clusters(2):
+        assert_array_equal(clustering.labels, model.labels_)
+        assert_array_equal(clustering.sizes, model.clustering_.sizes)

@@ -1,5 +1,9 @@
 """Each metric has SciPy's or scikit-learn's distances, and gives the textbook walk on them."""
 
+import re
+from pathlib import Path
+from typing import get_args
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -10,7 +14,7 @@ from samples import KINDS, generate, real, word_counts
 from sklearn.metrics import pairwise
 from twin import assert_same_fit, assert_same_order, walk
 
-from optics_rs import OPTICS
+from optics_rs import OPTICS, _metrics
 
 BOOLEAN = ["dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
 NAMES = sorted({*pairwise._VALID_METRICS, "sokalmichener"})
@@ -291,3 +295,10 @@ def test_a_constant_column_cannot_be_standardised(metric, value):
     X[:, 2] = value
     with pytest.raises(ValueError, match="Column 2 is constant"):
         OPTICS(metric=metric).fit(X)
+
+
+def test_the_type_and_the_manual_name_every_metric():
+    accepted = {*_metrics._PARAMETERS, *_metrics._ALIASES}
+    assert set(get_args(_metrics.KnownMetric.__value__)) == accepted
+    page = (Path(__file__).parents[1] / "docs/metrics.md").read_text(encoding="utf-8")
+    assert accepted <= set(re.findall(r"\w+", page))

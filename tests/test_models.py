@@ -262,6 +262,17 @@ def test_fast_optics_finds_as_much_noise_in_new_rows_as_in_its_own(method, colum
     assert np.mean(model.predict(new) < 0) == pytest.approx(np.mean(model.labels_ < 0), abs=0.1)
 
 
+def test_fast_optics_does_not_take_the_outskirts_of_a_wide_cluster_for_its_heart():
+    rows, new = np.split(np.random.default_rng(0).normal(size=(8000, 20)), 2)
+    fit = FastOPTICS(random_state=0).fit(rows)
+    for share in 0.005, 0.02:
+        model = fit.with_clustering(fit.extract_dbscan(np.quantile(fit.core_distances_, share)))
+        noise = np.mean(model.labels_ < 0)
+        assert 0.2 < noise < 0.8
+        assert np.mean(model.predict(new) < 0) == pytest.approx(noise, abs=0.06)
+        assert_array_equal(model.predict(rows), model.labels_)
+
+
 @pytest.mark.parametrize("frame", [np.array, pd.DataFrame, pl.DataFrame])
 def test_grid_search_needs_no_scorer(frame):
     rows = blobs(100) if frame is np.array else frame(dict(zip("xy", blobs(100).T, strict=True)))

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import io
 import pickle
+import re
 import warnings
 
 import joblib
@@ -35,7 +36,13 @@ def test_the_models_of_every_release_answer_as_they_did(release):
             # Its predict took some of its own noise into clusters, which the changelog ends.
             expected[".predict"] = expected[".fit.labels_"]
         for key, values in expected.items():
-            if values.dtype.kind == "f":
+            # This answer was stored before the clusters of AutoOPTICS were merged for it.
+            if name.startswith("AutoOPTICS") and key.startswith(".n_clusters."):
+                continue
+            if key.endswith(".outline"):
+                singular = re.sub(r"(?<![\d,])(1 (?:cluster|node|row))s", r"\1", str(values))
+                assert str(found[key]) == singular, name + key
+            elif values.dtype.kind == "f":
                 assert_allclose(found[key], values, rtol=1e-12, err_msg=name + key)
             else:
                 assert_array_equal(found[key], values, name + key)

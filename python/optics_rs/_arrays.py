@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
+from ._causes import cause
 from ._messages import Compressed, Floats, Integers
 from ._times import NOT_A_TIME, check_time_units, time_units
 
@@ -52,6 +53,12 @@ def as_matrix(
             X = validate_data(estimator, X, reset=reset, **options)
     except OverflowError as error:
         raise ValueError(f"{name} holds a number too large for float64: {error}") from error
+    except (TypeError, ValueError) as error:
+        if (sentence := cause(error, X, name, estimator)) is None:
+            raise
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(
+            f"{sentence} ({error})"
+        ) from error
     if units:
         if estimator is not None:
             check_time_units(units, estimator, reset)
@@ -65,11 +72,20 @@ def _is_column_of_vectors(X: Any) -> bool:
     return is_column and len(X) > 0 and isinstance(next(iter(X)), np.ndarray | list | tuple)
 
 
-def check_finite(X: Matrix, *, allow_nan: bool) -> None:
+def check_finite(X: Matrix, *, allow_nan: bool, says_where: bool = True) -> None:
     """It works in batches, between which Python can answer Ctrl-C."""
     values = X.data if is_sparse(X) else X.ravel()
     for start in range(0, len(values), _BATCH):
-        assert_all_finite(values[start : start + _BATCH], allow_nan=allow_nan, input_name="X")
+        batch = values[start : start + _BATCH]
+        try:
+            assert_all_finite(batch, allow_nan=allow_nan, input_name="X")
+        except ValueError as error:
+            # Rows on a cluster are checked block by block, so their numbers are not known.
+            if not says_where:
+                raise
+            at = start + int((np.isinf(batch) if allow_nan else ~np.isfinite(batch)).argmax())
+            row = X.indptr.searchsorted(at, "right") - 1 if is_sparse(X) else at // X.shape[1]
+            raise ValueError(f"{error} Row {row} is the first that is not finite.") from None
 
 
 def check_size(name: str, values: Any) -> None:

@@ -6,8 +6,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from . import _metrics, _native, _parameters
-from ._arrays import as_weights
-from ._messages import Density
+from ._arrays import as_floats, as_integers, as_weights
+from ._clustering import Clustering
+from ._extraction import Fitted
+from ._messages import Density, Floats, Integers
 from ._queries import Queries
 from ._resources import resources
 from ._sources import source_to_fit
@@ -90,10 +92,13 @@ class AutoOPTICS(Queries):
     2
     """
 
+    #: The labels and the levels of the fit, once `with_clustering` has replaced them.
+    _replaced_: tuple[Integers, Floats] | None = None
+
     def __init__(
         self,
         *,
-        metric: _metrics.MetricName = "euclidean",
+        metric: _metrics.MetricOption = "euclidean",
         metric_params: dict[str, Any] | None = None,
         min_cluster_size: float | None = None,
         recall: float = 1.0,
@@ -152,6 +157,22 @@ class AutoOPTICS(Queries):
         self.intrinsic_dimension_ = fit["intrinsic_dimension"]
         self.n_neighbors_ = fit["n_neighbors"]
         self.has_background_ = fit["has_background"]
+
+    def _found(self) -> tuple[Integers, Floats]:
+        """The labels that the fit found, and the level of each."""
+        return self._replaced_ or (self._clustering_.labels, self._clustering_._cluster_levels)
+
+    def _follow(self, clustering: Clustering) -> None:
+        self._replaced_ = self._found()
+        super()._follow(clustering)
+
+    def _n_clusters(self, fitted: Fitted, count: int, min_cluster_size: float | None) -> Clustering:
+        labels, levels = self._found()
+        labels, levels = as_integers("labels_", labels), as_floats("levels", levels)
+        size = None if min_cluster_size is None else self._cluster_weight(min_cluster_size)
+        clustering = self._as_clustering(_native.regroup(fitted, labels, levels, count, size))
+        vars(clustering)["_is_regrouped"] = True
+        return clustering
 
     def _exact_order(self) -> None:
         return None

@@ -19,6 +19,7 @@ from ._nodes import Node, Nodes
 from ._notebook import as_html
 from ._significance import Valleys
 from ._stored import pack, unpack
+from ._words import counted
 
 
 class _Groups:
@@ -428,8 +429,9 @@ class Clustering:
 
     def __repr__(self) -> str:
         return (
-            f"<Clustering of {len(self.labels):,} rows: {self.n_clusters:,} clusters, "
-            f"{np.count_nonzero(self.labels < 0):,} noise, {len(self.levels):,} nodes>"
+            f"<Clustering of {counted(len(self.labels), 'row')}: "
+            f"{counted(self.n_clusters, 'cluster')}, {np.count_nonzero(self.labels < 0):,} noise, "
+            f"{counted(len(self.levels), 'node')}>"
         )
 
     def _repr_html_(self) -> str:
@@ -465,6 +467,14 @@ class Clustering:
     def _cluster_levels(self) -> Floats:
         """The level of each label."""
         return self.levels[self._cluster_nodes]
+
+    @cached_property
+    def _row_levels(self) -> Floats:
+        """By row, if clusters were regrouped: the level of its earlier cluster. Otherwise empty."""
+        if not vars(self).get("_is_regrouped"):
+            return np.empty(0)
+        levels: Floats = np.append(self.levels, 0.0)[self.owners]
+        return levels
 
     @cached_property
     def _cluster_nodes(self) -> Integers:

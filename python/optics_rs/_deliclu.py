@@ -98,7 +98,7 @@ class DeLiClu(OrderingModel):
         self,
         *,
         min_samples: float = 5,
-        metric: _metrics.MetricName = "minkowski",
+        metric: _metrics.MetricOption = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         cluster_method: _parameters.ClusterMethod = "xi",

@@ -139,8 +139,8 @@ class Extractions(FittedModel):
         Parameters
         ----------
         min_cluster_size : int or float, default=None
-            The fewest rows in a cluster, or their share; ``min_samples`` if None. Sample weights
-            count.
+            The fewest rows in a cluster, or their share. Sample weights count. None means
+            ``min_samples``, but on `HDBSCAN` the ``min_cluster_size`` of the fit.
         cluster_selection_method : {"eom", "leaf"}, default="eom"
             "eom" (excess of mass) takes the nodes of the tree with the greatest total stability.
             "leaf" takes its leaves, which gives more and smaller clusters.
@@ -166,7 +166,7 @@ class Extractions(FittedModel):
         array([0, 0, 0, 0, 1, 1])
         """
         fitted = self._fitted("extract_hdbscan", locals(), **SELECTION_RULES)
-        options = hdbscan_options(fitted.order.cluster_weight(min_cluster_size), locals())
+        options = hdbscan_options(self._cluster_weight(min_cluster_size), locals())
         return self._as_clustering(_native.extract_hdbscan(fitted, options))
 
     def extract_local_maxima(
@@ -195,7 +195,7 @@ class Extractions(FittedModel):
         array([0, 0, 0, 1, 1, 1])
         """
         fitted = self._fitted("extract_local_maxima", locals(), ratio=_parameters.real(0, 1, "(]"))
-        size = fitted.order.cluster_weight(min_cluster_size)
+        size = self._cluster_weight(min_cluster_size)
         if min_cluster_size is None:
             share = int(_LOCAL_MAXIMA_SHARE * fitted.order.total_weight)
             size = max(size, min(share, _parameters.LARGEST_COUNT))
@@ -207,20 +207,25 @@ class Extractions(FittedModel):
         """Find exactly ``n_clusters`` clusters: the most prominent valleys of the plot.
 
         Valleys are ranked by their mean depth, relative to the peak that sets them apart, times the
-        root of their size. The clusters may lie at different levels.
+        root of their size. The clusters may lie at different levels, and rows outside them are
+        noise.
+
+        On `AutoOPTICS` the fitted clusters are merged, or else split, around those valleys. No row
+        becomes noise, and `predict` refuses the same new rows as after the fit.
 
         Parameters
         ----------
         n_clusters : int
             The number of clusters, noise aside.
         min_cluster_size : int or float, default=None
-            The fewest rows in a cluster, or their share; ``min_samples`` if None. Sample weights
-            count.
+            The fewest rows in a cluster, or their share. Sample weights count. None means
+            ``min_samples``, but on `HDBSCAN` the ``min_cluster_size`` of the fit.
 
         Returns
         -------
         Clustering
-            Its nodes are the condensed tree of HDBSCAN*.
+            Its nodes are the condensed tree of HDBSCAN*. On `AutoOPTICS` they are the clusters,
+            with the fitted ones that were merged as their children.
 
         Raises
         ------
@@ -237,8 +242,7 @@ class Extractions(FittedModel):
         fitted = self._fitted("extract_n_clusters", locals(), n_clusters=_parameters.integer(1))
         if n_clusters > (rows := len(self.ordering_)):
             raise ValueError(f"n_clusters={n_clusters} is impossible with {rows} rows.")
-        size = fitted.order.cluster_weight(min_cluster_size)
-        return self._as_clustering(_native.extract_n_clusters(fitted, n_clusters, size))
+        return self._n_clusters(fitted, n_clusters, min_cluster_size)
 
     def extract_ranges(self, ranges: Iterable[tuple[int, int]]) -> Clustering:
         """Make a cluster of each range of positions on the reachability plot.
@@ -284,6 +288,14 @@ class Extractions(FittedModel):
                [2., 3., 4., 3.]])
         """
         return _native.linkage(self._fitted("to_linkage", {}))
+
+    def _n_clusters(self, fitted: Fitted, count: int, min_cluster_size: float | None) -> Clustering:
+        size = self._cluster_weight(min_cluster_size)
+        return self._as_clustering(_native.extract_n_clusters(fitted, count, size))
+
+    def _cluster_weight(self, min_cluster_size: float | None) -> int:
+        """The least weight of a cluster, for the extractions that count weight."""
+        return self._ordering().cluster_weight(min_cluster_size)
 
     def _xi(
         self, fitted: Fitted, xi: float, min_cluster_size: float | None, correction: bool

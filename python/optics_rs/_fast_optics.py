@@ -1,19 +1,23 @@
 """The FOPTICS estimator."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from sklearn.utils import check_random_state
 
 from . import _metrics, _native, _parameters
 from ._arrays import Matrix, is_sparse
+from ._clustering import Clustering
 from ._executors import is_dask_array
-from ._messages import Density, Floats, Order, Resources
+from ._messages import Density, Floats, Integers, Order, Resources
 from ._model import OrderingModel
 from ._ordering import FittedOrdering
 from ._sources import source
 
 MOST_PROJECTIONS = 10_000
+
+# A tenth of the rows are held out to calibrate `predict`, if they are this many.
+_FEWEST_HELD_OUT, _MOST_HELD_OUT = 50, 2000
 
 
 class FastOPTICS(OrderingModel):
@@ -164,6 +168,43 @@ class FastOPTICS(OrderingModel):
     def _offers(self, order: FittedOrdering) -> tuple[Floats, float]:
         """A new row follows its nearest fitted row, as exact offers undercut the fitted levels."""
         return np.zeros_like(order.core_distances), 1.0
+
+    def _follow(self, clustering: Clustering) -> None:
+        super()._follow(clustering)
+        self._cache_.pop("row levels", None)
+
+    def _row_levels(self) -> Floats:
+        """The clusters' levels, lowered until held-out rows are noise as often as the fit says.
+
+        In many columns a row's nearest neighbour is mostly more central than the row itself, and
+        so is clustered more often.
+        """
+        if "row levels" not in self._cache_:
+            levels = np.append(self.clustering_._cluster_levels, 0.0)[self.labels_]
+            rows, nearest, distances = self._held_out()
+            with np.errstate(divide="ignore", invalid="ignore"):
+                shares = np.sort(distances / levels[nearest])
+            # The rows that are to be noise come last, and the first of them sets the limit.
+            refused = shares[np.count_nonzero(self.labels_[rows] >= 0) :]
+            limit = refused[refused > 0].min(initial=1.0)
+            self._cache_["row levels"] = levels * limit if limit < 1 else np.empty(0)
+        return cast(Floats, self._cache_["row levels"])
+
+    def _held_out(self) -> tuple[Integers, Integers, Floats]:
+        """Some fitted rows, the nearest of the others to each, and their distances."""
+        count = len(self.labels_)
+        size = min(count // 10, _MOST_HELD_OUT)
+        if size < _FEWEST_HELD_OUT:
+            return np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0)
+        if "held out" not in self._cache_:
+            rows = np.random.RandomState(0).choice(count, size, replace=False).astype(np.intp)
+            weights = np.ones(count)
+            weights[rows] = 0
+            with self._compare(self._rows_[rows], self._ordering()) as (fitted, queries):
+                density = Density(1, np.inf, weights)
+                others = fitted._replace(search_index=_native.Index(), density=density)
+                self._cache_["held out"] = rows, *_native.nearest_rows(others, queries)
+        return cast(tuple[Integers, Integers, Floats], self._cache_["held out"])
 
     def _exact_order(self) -> None:
         return None

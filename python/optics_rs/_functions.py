@@ -19,7 +19,7 @@ def compute_optics_graph(
     *,
     min_samples: float,
     max_eps: float,
-    metric: _metrics.MetricName,
+    metric: _metrics.MetricOption,
     p: float | None,
     metric_params: dict[str, Any] | None,
     algorithm: _parameters.Algorithm,

@@ -159,7 +159,7 @@ class HDBSCAN(Queries):
         min_samples: int | None = None,
         cluster_selection_epsilon: float = 0.0,
         max_cluster_size: int | None = None,
-        metric: _metrics.MetricName = "euclidean",
+        metric: _metrics.MetricOption | Literal["p", "infinity", "pyfunc"] = "euclidean",
         metric_params: dict[str, Any] | None = None,
         alpha: float = 1.0,
         algorithm: _parameters.Algorithm = "auto",
@@ -291,6 +291,11 @@ class HDBSCAN(Queries):
         super()._follow(clustering)
         self._describe_clusters(self._rows_)
 
+    def _cluster_weight(self, min_cluster_size: float | None) -> int:
+        if min_cluster_size is None and self._min_cluster_size_ is not None:
+            return min(int(self._min_cluster_size_), _parameters.LARGEST_COUNT)
+        return super()._cluster_weight(min_cluster_size)
+
     def _describe_clusters(self, X: Matrix | None) -> None:
         """Set the attributes that follow from the clustering. Centres need the sound rows ``X``."""
         labels, strengths = self.labels_, self._clustering_.probabilities
@@ -314,8 +319,10 @@ class HDBSCAN(Queries):
         if weights is None and rows == 1:
             raise ValueError("HDBSCAN needs more than one sample, but n_samples=1.")
         if weights is None and min_samples > rows:
+            origin = " It is min_cluster_size unless you set it." * (self.min_samples is None)
             raise ValueError(
                 f"min_samples ({min_samples}) must be at most the number of samples ({rows})."
+                + origin
             )
         count = min(int(min_samples), _parameters.LARGEST_COUNT)
         # Only the walk of another alpha looks at all pairs, so that fit is exact.

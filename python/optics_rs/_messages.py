@@ -10,16 +10,29 @@ type Floats = NDArray[np.float64]
 type Integers = NDArray[np.intp]
 
 
-class Formula(NamedTuple):
-    """A metric that Rust computes, or "precomputed"."""
-
-    name: str
-    p: float = 2.0
-    vector: Floats | None = None
-    matrix: Floats | None = None
+class Minkowski(NamedTuple):
+    p: float
+    weights: Floats | None = None
     boxsize: list[float] | None = None
+
+
+class Standardised(NamedTuple):
+    variances: Floats
+
+
+class Mahalanobis(NamedTuple):
+    origin: Floats
+    #: A square matrix, row after row.
+    factor: Floats
+
+
+class GreatCircle(NamedTuple):
     radius: float = 1.0
     degrees: bool = False
+
+
+#: A metric that Rust computes. One without parameters goes by its name.
+type Formula = str | Minkowski | Standardised | Mahalanobis | GreatCircle
 
 
 class Compressed(NamedTuple):
@@ -53,7 +66,8 @@ class Scattered(NamedTuple):
 
 class Source(NamedTuple):
     values: NDArray[Any] | Compressed | Function | Scattered
-    formula: Formula
+    #: None for precomputed distances.
+    formula: Formula | None = None
 
 
 class Density(NamedTuple):
@@ -88,6 +102,8 @@ class Clusters(NamedTuple):
     labels: Integers
     #: By label.
     levels: Floats
+    #: By row: what takes the place of its label's level. It is empty if nothing does.
+    row_levels: Floats
     first_copies: NDArray[np.uint32]
 
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from . import _parameters
+from . import _native, _parameters
 from ._arrays import (
     STORED_TYPES,
     Matrix,
@@ -28,15 +28,33 @@ from ._messages import Floats
 from ._spread import NARROW, SpreadRows
 from ._warnings import warn
 
+# For type checkers only. The tests compare it with the names that a fit accepts.
+type KnownMetric = Literal[
+    "braycurtis", "canberra", "chebyshev", "cityblock", "correlation", "cosine", "dice",
+    "euclidean", "hamming", "haversine", "jaccard", "l1", "l2", "mahalanobis", "manhattan",
+    "matching", "minkowski", "nan_euclidean", "precomputed", "rogerstanimoto", "russellrao",
+    "seuclidean", "sokalmichener", "sokalsneath", "sqeuclidean", "wminkowski", "yule",
+]  # fmt: skip
+type MetricOption = KnownMetric | Callable[..., float]
 type MetricName = str | Callable[..., float]
 
-BOOLEAN = {"dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"}
+
+class Named(NamedTuple):
+    """What Rust says of a metric that it computes without parameters."""
+
+    is_boolean: bool
+    takes_sparse_rows: bool
+
+
+NAMED = {name: Named(*facts) for name, *facts in _native.named_metrics()}
+BOOLEAN = {name for name, facts in NAMED.items() if facts.is_boolean}
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1, "chebyshev": math.inf}
 _ALIASES = {"matching": "hamming", "sokalmichener": "rogerstanimoto"}
 
 # The entries of metric_params that each metric takes.
-_PARAMETERS = {
+_PARAMETERS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(NAMED, ()),
     **dict.fromkeys([*BOOLEAN, "braycurtis", "canberra", "correlation"], ("w",)),
     **dict.fromkeys(["cosine", "hamming", "sqeuclidean"], ("w",)),
     **dict.fromkeys(_POWERS, ("w", "boxsize")),
@@ -72,7 +90,7 @@ def can_spread(name: MetricName, params: dict[str, Any] | None = None) -> bool:
     """Whether Rust computes this metric on any numbers, so that a cluster's workers can."""
     name = _ALIASES.get(name, name) if isinstance(name, str) else "callable"
     with_parameters = {*_POWERS, "minkowski", "wminkowski", "seuclidean", "mahalanobis", "cosine"}
-    plain = {"sqeuclidean", "correlation", "canberra", "hamming"}
+    plain = NAMED.keys() - BOOLEAN - {"braycurtis"}
     return name in with_parameters or (name in plain and not params)
 
 
@@ -102,7 +120,7 @@ def check_rows(
 ) -> Matrix:
     """Validate rows for a metric. With ``copy``, features share no memory with ``X``."""
     if reset and isinstance(X := spread_if_due(X, name, estimator), SpreadRows):
-        X.map(partial(check_finite, allow_nan=False))
+        X.map(partial(check_finite, allow_nan=False, says_where=False))
         return X
     has_gaps = takes_nan(name)
     name = _ALIASES.get(name, name) if isinstance(name, str) else "callable"

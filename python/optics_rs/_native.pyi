@@ -48,6 +48,7 @@ __all__ = [
     "hisc",
     "linkage",
     "medoid",
+    "named_metrics",
     "nearest_clustered",
     "nearest_rows",
     "new_glosh",
@@ -55,6 +56,7 @@ __all__ = [
     "outlier_factors",
     "predict",
     "predict_flats",
+    "regroup",
     "search_flats",
     "significances",
     "sweep",
@@ -90,6 +92,7 @@ def nearest_rows(reference: Reference, rows: Source) -> tuple[Integers, Floats]:
 def new_outlier_factors(reference: Reference, rows: Source, densities: Densities) -> Floats: ...
 def predict(reference: Reference, rows: Source, clusters: Clusters) -> Integers: ...
 def cores() -> int: ...
+def named_metrics() -> list[tuple[str, bool, bool]]: ...
 
 @final
 class Shard:
@@ -144,6 +147,9 @@ def extract_hdbscan(fitted: Fitted, options: Hdbscan) -> dict[str, Any]: ...
 def extract_local_maxima(fitted: Fitted, min_cluster_size: int, ratio: float) -> dict[str, Any]: ...
 def extract_n_clusters(
     fitted: Fitted, n_clusters: int, min_cluster_size: int
+) -> dict[str, Any]: ...
+def regroup(
+    fitted: Fitted, labels: Integers, levels: Floats, n_clusters: int, min_cluster_size: int | None
 ) -> dict[str, Any]: ...
 def extract_ranges(fitted: Fitted, ends: Integers) -> dict[str, Any]: ...
 def dbscan_star(fitted: Fitted, cut_distance: float, min_cluster_size: int) -> Integers: ...

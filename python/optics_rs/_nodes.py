@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from ._messages import Floats, Integers
+from ._words import counted
 
 if TYPE_CHECKING:
     from ._clustering import Clustering
@@ -142,7 +143,7 @@ class Node:
         return None if values is None else values[self.index]
 
     def __repr__(self) -> str:
-        facts = [f"{self.size:,} rows", f"level {self.level:.4g}"]
+        facts = [counted(self.size, "row"), f"level {self.level:.4g}"]
         optional = {"dimensionality": self.dimensionality, "axes": self.axes, "label": self.label}
         facts += [f"{name} {value}" for name, value in optional.items() if value is not None]
         facts += [f"also in node {parent.index}" for parent in self.parents[1:]]

@@ -119,7 +119,7 @@ class OPTICS(OrderingModel):
         *,
         min_samples: float = 5,
         max_eps: float = np.inf,
-        metric: _metrics.MetricName = "minkowski",
+        metric: _metrics.MetricOption = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
         cluster_method: _parameters.ClusterMethod = "xi",

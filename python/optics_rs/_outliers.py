@@ -49,6 +49,8 @@ class OutlierScores(Searches):
         >>> model.outlier_scores("lof", [[0.5], [-3]])
         array([1., 3.])
         """
+        if hasattr(method, "shape") and not isinstance(method, str):
+            raise TypeError("outlier_scores takes the method first. Give the rows as X=...")
         fitted = self._fitted("outlier_scores", {"method": method}, method=_METHODS)
         if method == "glosh" and X is None:
             size = fitted.order.cluster_weight(self._min_cluster_size_)

@@ -10,6 +10,7 @@ import numpy as np
 
 type Algorithm = Literal["auto", "ball_tree", "kd_tree", "brute"]
 type ClusterMethod = Literal["xi", "dbscan", "hdbscan", "local_maxima"]
+type Ends = Literal["[]", "[)", "(]", "()"]
 type SelectionMethod = Literal["eom", "leaf"]
 
 
@@ -35,7 +36,7 @@ def integer(least: int) -> Rule:
     )
 
 
-def real(low: float, high: float, ends: str = "[]") -> Rule:
+def real(low: float, high: float, ends: Ends = "[]") -> Rule:
     """A number between ``low`` and ``high``; ``ends`` has a bracket for each end included."""
 
     def allows(value: Any) -> bool:
@@ -49,7 +50,7 @@ def real(low: float, high: float, ends: str = "[]") -> Rule:
     return Rule(f"a float in the range {ends[0]}{low}, {high}{ends[1]}", allows)
 
 
-def fraction(ends: str) -> Rule:
+def fraction(ends: Ends) -> Rule:
     rule = real(0, 1, ends)
     return Rule(
         rule.description, lambda value: not isinstance(value, Integral) and rule.allows(value)

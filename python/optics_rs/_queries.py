@@ -10,7 +10,7 @@ from . import _metrics, _native, _parameters
 from ._arrays import Matrix, as_floats, as_integers, as_weights, is_sparse, plain
 from ._distances import uncondensed
 from ._flaws import Flaws, among_all
-from ._messages import Clusters, Integers, Source
+from ._messages import Clusters, Floats, Integers, Source
 from ._ordering import FittedOrdering
 from ._outliers import OutlierScores
 from ._resources import resources
@@ -185,7 +185,11 @@ class Queries(OutlierScores, Summaries):
     def _clusters(self, order: FittedOrdering) -> Clusters:
         levels = as_floats("levels", self.clustering_._cluster_levels) * self._offers(order)[1]
         labels = self._sound(as_integers("labels_", self.labels_))
-        return Clusters(labels, levels, self._sound(order.first_copies))
+        return Clusters(labels, levels, self._row_levels(), self._sound(order.first_copies))
+
+    def _row_levels(self) -> Floats:
+        """By row: the level up to which it takes in new rows. Empty if that is its cluster's."""
+        return self.clustering_._row_levels
 
     def _voters(self, rows: Source) -> _native.Voters:
         """The index of the clustered rows, for rows of this form. Its first use fills it."""

@@ -14,13 +14,24 @@ from scipy.spatial.distance import cdist
 
 from ._arrays import Matrix, compressed, dense, dense_batches, is_sparse, plain, widened
 from ._executors import current
-from ._messages import Compressed, Floats, Formula, Function, Scattered, Source
-from ._metrics import BOOLEAN, Metric, can_spread, is_small_when_dense
+from ._messages import (
+    Compressed,
+    Floats,
+    Formula,
+    Function,
+    GreatCircle,
+    Mahalanobis,
+    Minkowski,
+    Scattered,
+    Source,
+    Standardised,
+)
+from ._metrics import BOOLEAN, NAMED, Metric, can_spread, is_small_when_dense
 from ._shards import Shards
 from ._spread import NARROW, SpreadRows, slots
 
-_PRECOMPUTED = Formula("precomputed")
-_DENSE_ONLY = {"correlation", "mahalanobis"}
+# Rust would need a dense copy of the rows for these, where SciPy takes them in batches.
+_LEFT_TO_SCIPY_IF_SPARSE = ("correlation", "mahalanobis")
 
 # Rust reads these types through others of their size.
 _AS_BITS = {"bool": np.uint8, "float16": np.uint16}
@@ -39,10 +50,9 @@ def source(X: Matrix, metric: Metric) -> Source:
         assert formula is not None, "rows are spread only under a metric that Rust computes"
         return Source(Scattered(shards, X.lengths, X.shape[1], slots(X.client)), formula)
     formula, stays_sparse = _formula(metric, X), is_sparse(X) and not is_small_when_dense(X)
-    if formula is not None and (formula.boxsize or formula.name == "haversine"):
-        stays_sparse = False
-    if formula is None or (stays_sparse and formula.name in _DENSE_ONLY):
-        return Source(_function(X, X, metric), _PRECOMPUTED)
+    if formula is None or (stays_sparse and metric.name in _LEFT_TO_SCIPY_IF_SPARSE):
+        return Source(_function(X, X, metric))
+    stays_sparse = stays_sparse and _takes_sparse_rows(formula)
     return _features(X, metric, formula, stays_sparse)
 
 
@@ -61,13 +71,13 @@ def new_source(X: Matrix, targets: Matrix, metric: Metric, fitted: Source | None
     """The rows of ``X`` against ``targets``, whose own source is ``fitted`` if it is features."""
     if metric.name == "precomputed":
         return _precomputed(X)
-    if fitted is None or _formula(metric, X) is None:
-        return Source(_function(X, targets, metric), _PRECOMPUTED)
+    if fitted is None or fitted.formula is None or _formula(metric, X) is None:
+        return Source(_function(X, targets, metric))
     return _features(X, metric, fitted.formula, isinstance(fitted.values, Compressed))
 
 
 def is_features(rows: Source) -> bool:
-    return rows.formula.name != _PRECOMPUTED.name
+    return rows.formula is not None
 
 
 def _features(X: Matrix, metric: Metric, formula: Formula, as_sparse: bool) -> Source:
@@ -97,37 +107,48 @@ def _scale_columns(X: Matrix, factors: Floats) -> Matrix:
 def _formula(metric: Metric, X: Matrix) -> Formula | None:
     """The metric for Rust, if it has it."""
     name, params = metric
-    if name == "minkowski":
-        return Formula("minkowski", params["p"], params.get("w"), boxsize=params.get("boxsize"))
-    if name == "haversine":
-        return Formula("haversine", **params)
-    if name == "seuclidean":
-        return Formula("seuclidean", vector=params["V"])
-    if name == "mahalanobis":
-        return Formula("mahalanobis", vector=params["origin"], matrix=params["factor"].ravel())
-    if name == "nan_euclidean":
-        has_nan = np.isnan(X.data if is_sparse(X) else X).any()
-        is_complete = "missing_values" not in params and not has_nan
-        complete = Formula("sqeuclidean" if params.get("squared") else "minkowski")
-        return complete if is_complete else None
-    if name == "cosine":
-        return Formula("cosine")
-    if name == "braycurtis" and X.min() < 0:
-        return None
-    native = {*BOOLEAN, *_DENSE_ONLY, "braycurtis", "canberra", "hamming", "sqeuclidean"}
-    return Formula(name) if isinstance(name, str) and name in native and not params else None
+    match name:
+        case "minkowski":
+            return Minkowski(params["p"], params.get("w"), params.get("boxsize"))
+        case "haversine":
+            return GreatCircle(**params)
+        case "seuclidean":
+            return Standardised(params["V"])
+        case "mahalanobis":
+            return Mahalanobis(params["origin"], params["factor"].ravel())
+        case "nan_euclidean":
+            if "missing_values" in params or np.isnan(X.data if is_sparse(X) else X).any():
+                return None
+            return "sqeuclidean" if params.get("squared") else Minkowski(2.0)
+        case "cosine":
+            return name
+        case "braycurtis" if X.min() < 0:
+            return None
+    return name if isinstance(name, str) and name in NAMED and not params else None
+
+
+def _takes_sparse_rows(formula: Formula) -> bool:
+    match formula:
+        case str():
+            return NAMED[formula].takes_sparse_rows
+        case Minkowski():
+            return formula.boxsize is None
+        case Standardised():
+            return True
+        case Mahalanobis() | GreatCircle():
+            return False
 
 
 def _precomputed(X: Matrix) -> Source:
     if is_sparse(X):
-        return Source(compressed(X), _PRECOMPUTED)
+        return Source(compressed(X))
     if X.dtype in (np.float64, np.float32) and X.flags.c_contiguous and X.flags.aligned:
-        return Source(X, _PRECOMPUTED)
+        return Source(X)
 
     def distances(row: int, others: NDArray[np.uint32] | None) -> Floats:
         return plain(X[row] if others is None else X[row, others], np.float64)
 
-    return Source(Function(distances, len(X), False), _PRECOMPUTED)
+    return Source(Function(distances, len(X), False))
 
 
 def _function(queries: Matrix, targets: Matrix, metric: Metric) -> Function:
@@ -163,6 +184,8 @@ def _pairwise(queries: Matrix, targets: Matrix, metric: Callable[..., float]) ->
         query = query_rows[row]
         rows = target_rows if others is None else [target_rows[other] for other in others.tolist()]
         answers = [metric(query, other) for other in rows]
+        if answers and answers[0] is None:
+            raise TypeError("The metric must return one distance, a float, but it returned None.")
         try:
             return np.array(answers, dtype=np.float64).reshape(len(rows))
         except (OverflowError, TypeError, ValueError) as error:

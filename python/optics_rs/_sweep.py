@@ -49,6 +49,8 @@ def sweep[Model: (OPTICS, DeLiClu)](
     >>> [model.core_distances_.tolist() for model in models]
     [[1.0, 1.0, 2.0, 4.0], [3.0, 2.0, 3.0, 6.0]]
     """
+    if isinstance(estimator, type):
+        raise TypeError(f"sweep needs an estimator, not its class. Give {estimator.__name__}().")
     if not isinstance(estimator, OPTICS | DeLiClu):
         raise TypeError(f"sweep needs an OPTICS or a DeLiClu, not {type(estimator).__name__}.")
     values = list(min_samples) if isinstance(min_samples, Iterable) else []

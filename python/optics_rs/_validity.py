@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from . import _metrics, _native, _parameters
 from ._arrays import Matrix, as_weights
+from ._clustering import Clustering
 from ._flaws import INFINITE, MISSING, find_flaws, unchecked_rows
 from ._messages import Floats, Integers, Resources
 from ._resources import threads
@@ -17,7 +18,7 @@ def validity_score(
     X: Any,
     labels: ArrayLike,
     *,
-    metric: _metrics.MetricName = "euclidean",
+    metric: _metrics.MetricOption = "euclidean",
     metric_params: dict[str, Any] | None = None,
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
@@ -85,6 +86,8 @@ def validity(
 
 
 def _as_labels(labels: ArrayLike) -> Integers:
+    if isinstance(labels, Clustering):
+        raise TypeError("labels is a Clustering. Give its attribute labels.")
     array = np.asarray(labels)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]

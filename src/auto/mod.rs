@@ -53,7 +53,7 @@ const MANY_DIMENSIONS: f64 = 5.0;
 /// let fit = AutoOptics::default().fit(Dense::new(&values, 1)?)?;
 /// assert_eq!(fit.clustering.labels[..40], [0; 40]);
 /// assert_eq!(fit.clustering.labels[40..], [1; 30]);
-/// assert_eq!(fit.order.extract().n_clusters(1, 5)?.n_clusters(), 1);
+/// assert_eq!(fit.order.extract().regroup(&fit.clustering, 1, None)?.n_clusters(), 1);
 /// # Ok::<(), optics_rs::Error>(())
 /// ```
 #[derive(Clone, Copy)]

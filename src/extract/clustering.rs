@@ -29,6 +29,9 @@ pub struct Clustering {
     pub nodes: Vec<Node>,
     /// For HDBSCAN*, how firmly each row belongs to its cluster, from 0 to 1.
     pub probabilities: Option<Vec<f64>>,
+    /// Whether the nodes that own rows stand for the clusters of an earlier clustering. Their
+    /// levels then decide which new rows join.
+    pub(crate) is_regrouped: bool,
 }
 
 /// One cluster in the tree of a [`Clustering`].
@@ -56,7 +59,7 @@ impl Clustering {
     pub(super) fn new(owners: Vec<i32>, nodes: Vec<Node>, workers: &Workers) -> Result<Self> {
         let by_node = inherited(&nodes, nodes.iter().map(|node| node.label));
         let labels = workers.tabulate(owners.len(), |row| by_node[(owners[row] + 1) as usize])?;
-        Ok(Self { labels, owners, nodes, probabilities: None })
+        Ok(Self { labels, owners, nodes, probabilities: None, is_regrouped: false })
     }
 
     /// The number of labels, noise aside.
@@ -80,6 +83,12 @@ impl Clustering {
         levels.into_iter().map(|(_, level)| level).collect()
     }
 
+    /// By row: the level that takes the place of its label's for new rows. It is mostly empty.
+    pub(crate) fn row_levels(&self) -> Vec<f64> {
+        let rows = if self.is_regrouped { self.owners.len() } else { 0 };
+        (0..rows).map(|row| self.owner(row).map_or(0.0, |node| self.nodes[node].level)).collect()
+    }
+
     /// The same tree, in which `nodes[i]` is cluster `i` and the rest is noise.
     ///
     /// # Errors
@@ -88,7 +97,7 @@ impl Clustering {
         let labels = self.labels_for(nodes)?;
         let mut all: Vec<_> = self.nodes.iter().map(|&node| Node { label: None, ..node }).collect();
         nodes.iter().enumerate().for_each(|(label, &node)| all[node].label = Some(label));
-        Ok(Self { labels, owners: self.owners.clone(), nodes: all, probabilities: None })
+        Ok(Self { labels, owners: self.owners.clone(), nodes: all, probabilities: None, ..*self })
     }
 
     /// The nodes directly inside `node`.

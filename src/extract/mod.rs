@@ -1,8 +1,8 @@
 //! Clusters from a cluster order.
 //!
 //! The extractions read either the reachability plot (`xi`, `local_maxima`, `cut`, `dbscan`) or
-//! the spanning tree that the predecessors form (`linkage`, and through `condensed`, `hdbscan` and
-//! `prominent`). None of them looks at the data. Those that measure density see equal rows as one
+//! the spanning tree that the predecessors form (`linkage`, and through `condensed`, `hdbscan`,
+//! `prominent` and `regroup`). None of them looks at the data. Those that measure density see equal rows as one
 //! of the `points`, and give `piles` of them a finite density.
 
 mod checks;
@@ -20,6 +20,7 @@ mod piles;
 mod plot;
 mod points;
 mod prominent;
+mod regroup;
 mod significance;
 mod spanning;
 mod spans;

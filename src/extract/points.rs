@@ -84,12 +84,18 @@ impl<'a> Points<'a> {
         if self.of_rows.is_empty() {
             return Ok(clustering);
         }
-        let Clustering { labels, owners, mut nodes, probabilities } = clustering;
+        let Clustering { labels, owners, mut nodes, probabilities, is_regrouped } = clustering;
         let owners = self.by_row(owners, workers)?;
         measure(&mut nodes, &owners, ordering, workers)?;
         (0..nodes.len()).rev().for_each(|child| add_to_parent(&mut nodes, child));
         let probabilities = probabilities.map(|values| self.by_row(values, workers)).transpose()?;
-        Ok(Clustering { labels: self.by_row(labels, workers)?, owners, nodes, probabilities })
+        Ok(Clustering {
+            labels: self.by_row(labels, workers)?,
+            owners,
+            nodes,
+            probabilities,
+            is_regrouped,
+        })
     }
 }
 

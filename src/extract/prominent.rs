@@ -60,7 +60,7 @@ impl Extractor<'_> {
 
 impl CondensedTree {
     /// The leaves, by falling prominence of their peaks. Ties go to the left of the plot.
-    fn peaks(&self) -> Vec<usize> {
+    pub fn peaks(&self) -> Vec<usize> {
         let own = self.sums(|_, level| level);
         let levels = self.fold_upwards(|node, below| own[node] + below);
         // By node: the prominence and the leaf of its most prominent child so far.

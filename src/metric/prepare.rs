@@ -1,15 +1,13 @@
 //! Checks rows of features and puts them in the form that their metric's kernel expects.
 
-use std::f64::consts::FRAC_PI_2;
-
 use super::Metric;
-use super::kernel::Kernel;
-use super::periodic::wrap;
+use super::catalogue::{Change, Definition};
+use super::kernel::{Domain, Kernel};
 use super::scale::{Scale, Shape};
 use crate::error::ensure;
 use crate::points::{Form, Points};
 use crate::runtime::{Workers, memory, spans, vectorised};
-use crate::{Error, Result, Sparse};
+use crate::{Result, Sparse};
 
 /// Coordinates are magnified if even the largest key is below this, to keep others from underflow.
 const SMALLEST_KEY: f64 = 1e-60;
@@ -32,169 +30,50 @@ pub(crate) struct Geometry {
     magnification: f64,
 }
 
-impl Metric {
-    fn formula(&self, columns: usize) -> Result<(Kernel, Shape)> {
-        let check =
-            |name: &str, values: &[f64], len: usize, kind: &str, allowed: fn(f64) -> bool| {
-                ensure!(
-                    values.len() == len,
-                    "{name} must have {len} values for data of {columns} columns, not {}",
-                    values.len()
-                );
-                let bad = values.iter().position(|&value| !(value.is_finite() && allowed(value)));
-                bad.map_or(Ok(()), |at| {
-                    Err(Error::Invalid(format!(
-                        "{name} must be {kind}, but value {at} is {}",
-                        values[at]
-                    )))
-                })
-            };
-        Ok(match self {
-            Self::Euclidean | Self::Minkowski { p: 2.0, weights: None } => {
-                (Kernel::Squares, Shape::SquareRoot)
-            }
-            Self::SquaredEuclidean => (Kernel::Squares, Shape::Identity),
-            Self::Manhattan | Self::Minkowski { p: 1.0, weights: None } => {
-                (Kernel::Absolutes, Shape::Identity)
-            }
-            Self::Chebyshev | Self::Minkowski { p: f64::INFINITY, weights: None } => {
-                (Kernel::Largest, Shape::Identity)
-            }
-            &Self::Minkowski { p, ref weights } | &Self::Periodic { p, ref weights, .. } => {
-                ensure!(p > 0.0, "p must be positive, not {p}");
-                let mut weights = weights.clone().unwrap_or_else(|| vec![1.0; columns]);
-                check("the column weights w", &weights, columns, "finite and non-negative", |w| {
-                    w >= 0.0
-                })?;
-                if p == f64::INFINITY {
-                    weights.iter_mut().for_each(|weight| *weight = f64::from(*weight > 0.0));
-                }
-                let Self::Periodic { boxsize, .. } = self else {
-                    return Ok((Kernel::Powers { p, weights }, Shape::root(p)));
-                };
-                let finite = |&size: &f64| if size == f64::INFINITY { f64::MAX } else { size };
-                let sizes: Vec<f64> = boxsize.iter().map(finite).collect();
-                check("boxsize", &sizes, columns, "positive", |size| size > 0.0)?;
-                (Kernel::Periodic { p, weights, sizes: boxsize.clone() }, Shape::root(p))
-            }
-            Self::StandardisedEuclidean { variances } => {
-                check("the column variances V", variances, columns, "finite and positive", |v| {
-                    v > 0.0
-                })?;
-                (Kernel::Standardised { variances: variances.clone() }, Shape::SquareRoot)
-            }
-            Self::Mahalanobis { origin, factor } => {
-                check("the Mahalanobis origin", origin, columns, "finite", |_| true)?;
-                check("the Mahalanobis factor", factor, columns * columns, "finite", |_| true)?;
-                (Kernel::Squares, Shape::SquareRoot)
-            }
-            Self::Haversine | Self::GreatCircle { .. } => {
-                ensure!(
-                    columns == 2,
-                    "haversine needs 2 columns, latitude then longitude, not {columns}"
-                );
-                let radius = self.radius();
-                ensure!(
-                    (1e-100..=1e100).contains(&radius),
-                    "the radius must be positive, from 1e-100 to 1e100, not {radius}"
-                );
-                (Kernel::Squares, Shape::Arc)
-            }
-            Self::Cosine | Self::Correlation => (Kernel::Cosine { columns }, Shape::Identity),
-            Self::Canberra => (Kernel::Canberra { columns }, Shape::Identity),
-            Self::BrayCurtis => (Kernel::BrayCurtis { columns }, Shape::Identity),
-            Self::Hamming => (Kernel::Mismatches, Shape::Share(columns as f64)),
-            Self::Boolean(_) => unreachable!("boolean metrics work on bits"),
-        })
-    }
-
-    /// What distances are multiplied by.
-    fn radius(&self) -> f64 {
-        if let &Self::GreatCircle { radius, .. } = self { radius } else { 1.0 }
-    }
-
-    /// Applies this metric's change to each row. Only rare metrics make a copy of wide rows.
-    fn transform(&self, rows: Points, workers: &Workers) -> Result<Form> {
+impl Change<'_> {
+    /// Only rare metrics make a copy of wide rows.
+    fn apply(&self, rows: Points, workers: &Workers) -> Result<Form> {
         let (given, is_narrow) = (rows.columns(), rows.columns() <= NARROW);
-        let columns = match self {
-            Self::Cosine if !is_narrow => match lengths(rows, workers)? {
-                Some(lengths) => return Ok(Form::Divided(lengths)),
-                None => given,
-            },
-            Self::Haversine | Self::GreatCircle { .. } => 3,
-            Self::Periodic { .. } => given,
-            Self::Mahalanobis { .. } | Self::Cosine | Self::Correlation => given,
-            _ if is_narrow && rows.as_dense().is_none() => {
-                return Ok(Form::Copied(rows.to_vec(workers)?, given));
-            }
-            _ => return Ok(Form::AsGiven),
-        };
-        let values = rows.convert(columns, workers, |first, rows, values| {
-            let mut rows =
-                (first..).zip(rows.chunks_exact(given).zip(values.chunks_exact_mut(columns)));
-            rows.try_for_each(|(number, (row, out))| self.transform_row(number, row, out))
-        })?;
-        Ok(Form::Copied(values, columns))
-    }
-
-    fn transform_row(&self, number: usize, row: &[f64], out: &mut [f64]) -> Result<()> {
-        check_finite(number, row)?;
         match self {
-            Self::Haversine | Self::GreatCircle { .. } => {
-                let (unit, pole, advice) = match self {
-                    Self::GreatCircle { degrees: true, .. } => (1f64.to_radians(), "90", ""),
-                    _ => (1.0, "pi/2", ", in radians unless `degrees` is set"),
-                };
-                let (latitude, longitude) = (row[0] * unit, row[1] * unit);
-                // The margin lets a pole through that was converted in single precision.
-                ensure!(
-                    latitude.abs() <= FRAC_PI_2 + 1e-6,
-                    "row {number} has latitude {}, beyond {pole}: haversine needs latitude, then longitude{advice}",
-                    row[0]
-                );
-                let ((up, level), (east, ahead)) = (latitude.sin_cos(), longitude.sin_cos());
-                out.copy_from_slice(&[level * ahead, level * east, up]);
+            Self::None if is_narrow && rows.as_dense().is_none() => {
+                Ok(Form::Copied(rows.to_vec(workers)?, given))
             }
-            Self::Periodic { boxsize, .. } => {
-                for ((out, &value), &size) in out.iter_mut().zip(row).zip(boxsize) {
-                    *out = wrap(value, size);
-                }
+            Self::None => Ok(Form::AsGiven),
+            Self::Normalise if !is_narrow && let Some(lengths) = lengths(rows, workers)? => {
+                Ok(Form::Divided(lengths))
             }
-            Self::Mahalanobis { origin, factor } => {
-                for ((value, origin), weights) in
-                    row.iter().zip(origin).zip(factor.chunks_exact(row.len()))
-                {
-                    out.iter_mut()
-                        .zip(weights)
-                        .for_each(|(sum, weight)| *sum += (value - origin) * weight);
-                }
-            }
-            Self::Correlation => {
-                ensure!(
-                    row.iter().any(|&value| value != row[0]),
-                    "row {number} is constant, so its correlation with other rows is undefined"
-                );
-                out.copy_from_slice(row);
-                tame(out);
-                let mean = out.iter().sum::<f64>() / row.len() as f64;
-                out.iter_mut().for_each(|value| *value -= mean);
-                normalise(out);
-            }
-            _ => {
+            Self::Normalise => mapped(rows, given, workers, |_, row, out| {
                 out.copy_from_slice(row);
                 normalise(out);
-            }
+                Ok(())
+            }),
+            Self::Map(columns, map) => mapped(rows, *columns, workers, map),
         }
-        Ok(())
     }
+}
+
+/// A copy of the rows, each of which `map` has turned into one of this many `columns`.
+fn mapped(
+    rows: Points,
+    columns: usize,
+    workers: &Workers,
+    map: impl Fn(usize, &[f64], &mut [f64]) -> Result<()> + Sync,
+) -> Result<Form> {
+    let given = rows.columns();
+    let values = rows.convert(columns, workers, |first, rows, values| {
+        let pairs = rows.chunks_exact(given).zip(values.chunks_exact_mut(columns));
+        (first..).zip(pairs).try_for_each(|(number, (row, out))| {
+            check_finite(number, row).and_then(|()| map(number, row, out))
+        })
+    })?;
+    Ok(Form::Copied(values, columns))
 }
 
 impl Geometry {
     /// Returns the form in which the kernel reads the rows too.
     pub fn dense(metric: &Metric, given: Points, workers: &Workers) -> Result<(Self, Form)> {
-        let (kernel, shape) = metric.formula(given.columns())?;
         let (form, [low, high]) = Self::survey(metric, given, workers)?;
-        let mut geometry = Self::new(metric, kernel, shape, low, high)?;
+        let mut geometry = Self::new(metric.definition(given.columns())?, low, high)?;
         let form = geometry.magnify(form, given, workers)?;
         geometry.scale = geometry.fitted_scale(form.of(given))?;
         Ok((geometry, form))
@@ -222,14 +101,13 @@ impl Geometry {
         given: Points,
         workers: &Workers,
     ) -> Result<(Form, [Vec<f64>; 2])> {
-        let form = metric.transform(given, workers)?;
+        let form = metric.definition(given.columns())?.change.apply(given, workers)?;
         ranges_in(&form, given, workers).map(|ranges| (form, ranges.into()))
     }
 
     /// That of rows which have been [surveyed](Self::survey) in parts. The scale is not yet fitted.
     pub fn of_ranges(metric: &Metric, [low, high]: [Vec<f64>; 2]) -> Result<Self> {
-        let (kernel, shape) = metric.formula(low.len())?;
-        Self::new(metric, kernel, shape, low, high)
+        Self::new(metric.definition(low.len())?, low, high)
     }
 
     /// Checks rows that are to be compared with the fitted ones, and returns their form.
@@ -241,46 +119,34 @@ impl Geometry {
 
     /// Returns the new values of the matrix too. The scale is not yet fitted to the data.
     pub fn sparse(metric: &Metric, rows: Sparse) -> Result<(Self, Vec<f64>)> {
-        use Metric::{Correlation, GreatCircle, Haversine, Mahalanobis, Periodic};
-        ensure!(
-            !matches!(
-                metric,
-                Mahalanobis { .. } | Haversine | GreatCircle { .. } | Correlation | Periodic { .. }
-            ),
-            "Mahalanobis, haversine, correlation and periodic distances need dense data"
-        );
         memory::expect(rows.columns(), 4 * size_of::<f64>())?;
-        let (kernel, shape) = metric.formula(rows.columns())?;
-        let (mut values, low, high) = sparse_values(metric, rows)?;
-        let geometry = Self::new(metric, kernel, shape, low, high)?;
+        let definition = metric.definition(rows.columns())?;
+        let (mut values, low, high) = sparse_values(&definition.change, rows)?;
+        let geometry = Self::new(definition, low, high)?;
         values.iter_mut().for_each(|value| *value *= geometry.magnification);
         Ok((geometry, values))
     }
 
     pub fn sparse_queries(&self, metric: &Metric, rows: Sparse) -> Result<Vec<f64>> {
-        let (mut values, low, high) = sparse_values(metric, rows)?;
+        let change = metric.definition(rows.columns())?.change;
+        let (mut values, low, high) = sparse_values(&change, rows)?;
         self.widened(&low, &high)?;
         values.iter_mut().for_each(|value| *value *= self.magnification);
         Ok(values)
     }
 
-    fn new(
-        metric: &Metric,
-        mut kernel: Kernel,
-        shape: Shape,
-        low: Vec<f64>,
-        high: Vec<f64>,
-    ) -> Result<Self> {
+    fn new(definition: Definition, low: Vec<f64>, high: Vec<f64>) -> Result<Self> {
+        let Definition { mut kernel, shape, unit, .. } = definition;
         // Only a distance that is proportional to the coordinates can be magnified.
-        let proportional = matches!(shape, Shape::SquareRoot | Shape::Root(_))
-            && *metric != Metric::SquaredEuclidean;
+        let proportional = matches!(shape, Shape::SquareRoot | Shape::Root(_));
+        let is_square = matches!((&kernel, shape), (Kernel::Squares, Shape::Identity));
         let width = low.iter().zip(&high).map(|(low, high)| high - low).fold(0.0, f64::max);
         let magnify = proportional
             && width > 0.0
             && width < 1.0
             && kernel.between(&low, &high) < SMALLEST_KEY;
         ensure!(
-            width == 0.0 || *metric != Metric::SquaredEuclidean || width > 1e-145,
+            width == 0.0 || !is_square || width > 1e-145,
             "the scale of the data is too small: squares of differences up to {width:e} would underflow; rescale it"
         );
         let magnification = if magnify { power_of_two_below(width).recip() } else { 1.0 };
@@ -289,7 +155,7 @@ impl Geometry {
         }
         let geometry = Self {
             kernel,
-            scale: Scale::new(shape, metric.radius() / magnification),
+            scale: Scale::new(shape, unit / magnification),
             low,
             high,
             magnification,
@@ -316,9 +182,9 @@ impl Geometry {
 
     fn checked(self) -> Result<Self> {
         let sizes = self.low.iter().chain(&self.high).map(|value| value.abs());
-        let largest_sum = match self.kernel {
-            Kernel::Canberra { .. } | Kernel::BrayCurtis { .. } => sizes.clone().sum(),
-            _ => self.diagonal(),
+        let largest_sum = match self.kernel.domain() {
+            Domain::Differences => self.diagonal(),
+            Domain::Sums | Domain::NonNegativeSums => sizes.clone().sum(),
         };
         ensure!(
             largest_sum < LARGEST_KEY,
@@ -326,9 +192,9 @@ impl Geometry {
             sizes.fold(0.0, f64::max)
         );
         ensure!(
-            !matches!(self.kernel, Kernel::BrayCurtis { .. })
+            self.kernel.domain() != Domain::NonNegativeSums
                 || self.low.iter().all(|&low| low >= 0.0),
-            "the Bray-Curtis distance needs values that are not negative"
+            "this metric needs values that are not negative"
         );
         Ok(self)
     }
@@ -457,14 +323,18 @@ pub(crate) fn column_ranges<'a>(
 }
 
 /// The prepared values of a sparse matrix, and the range of each column, zero included.
-fn sparse_values(metric: &Metric, rows: Sparse) -> Result<(Vec<f64>, Vec<f64>, Vec<f64>)> {
+fn sparse_values(change: &Change, rows: Sparse) -> Result<(Vec<f64>, Vec<f64>, Vec<f64>)> {
+    ensure!(
+        !matches!(change, Change::Map(..)),
+        "this metric needs dense data, as it changes the zeros"
+    );
     memory::expect(rows.values().len() + 2 * rows.columns(), size_of::<f64>())?;
     let mut values = rows.values().to_vec();
     let (mut low, mut high) = (vec![0.0; rows.columns()], vec![0.0; rows.columns()]);
     for row in 0..rows.rows() {
         let values = &mut values[rows.span(row)];
         check_finite(row, values)?;
-        if *metric == Metric::Cosine {
+        if matches!(change, Change::Normalise) {
             normalise(values);
         }
         for (&column, &value) in rows.row(row).0.iter().zip(&*values) {
@@ -481,14 +351,14 @@ pub(crate) fn power_of_two_below(value: f64) -> f64 {
 }
 
 /// Scales a row by a power of two so that its squares neither overflow nor underflow.
-fn tame(row: &mut [f64]) {
+pub(super) fn tame(row: &mut [f64]) {
     let largest = row.iter().map(|value| value.abs().to_bits()).max().map_or(0.0, f64::from_bits);
     let unit = power_of_two_below(largest);
     row.iter_mut().for_each(|value| *value /= unit);
 }
 
 /// Scales a row to length one. A row of zeros stays as it is.
-fn normalise(row: &mut [f64]) {
+pub(super) fn normalise(row: &mut [f64]) {
     let squares = |row: &[f64]| row.iter().map(|value| value * value).sum::<f64>();
     let mut sum = squares(row);
     if !(SMALLEST_KEY..LARGEST_KEY).contains(&sum) {

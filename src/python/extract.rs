@@ -226,6 +226,18 @@ fn extract_n_clusters(
     fitted.tree(|order| order.n_clusters(n_clusters, min_cluster_size))
 }
 
+#[pyfunction]
+fn regroup<'py>(
+    fitted: Fitted<'py>,
+    labels: PyReadonlyArray1<isize>,
+    levels: PyReadonlyArray1<f64>,
+    n_clusters: usize,
+    min_cluster_size: Option<usize>,
+) -> PyResult<Tree<'py>> {
+    let (labels, levels) = (view_as(&labels)?, levels.as_slice()?);
+    fitted.tree(|order| order.regroup_labels(labels, levels, n_clusters, min_cluster_size))
+}
+
 /// `ends` holds the first and the last position of one range after another.
 #[pyfunction]
 fn extract_ranges<'py>(fitted: Fitted<'py>, ends: PyReadonlyArray1<isize>) -> PyResult<Tree<'py>> {
@@ -310,6 +322,7 @@ pub(super) fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(extract_hdbscan, module)?)?;
     module.add_function(wrap_pyfunction!(extract_local_maxima, module)?)?;
     module.add_function(wrap_pyfunction!(extract_n_clusters, module)?)?;
+    module.add_function(wrap_pyfunction!(regroup, module)?)?;
     module.add_function(wrap_pyfunction!(extract_ranges, module)?)?;
     module.add_function(wrap_pyfunction!(dbscan_star, module)?)?;
     module.add_function(wrap_pyfunction!(glosh, module)?)?;

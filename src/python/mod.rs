@@ -24,6 +24,7 @@ fn cores() -> usize {
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(cores, module)?)?;
+    module.add_function(wrap_pyfunction!(source::named_metrics, module)?)?;
     let leave_python = wrap_pyfunction!(call::leave_python, module)?;
     module.py().import("atexit")?.call_method1("register", (leave_python,))?;
     auto::register(module)?;

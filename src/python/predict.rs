@@ -98,8 +98,20 @@ impl Reference<'_> {
 #[derive(FromPyObject)]
 pub(super) struct Clusters<'py> {
     pub labels: PyReadonlyArray1<'py, isize>,
-    pub levels: PyReadonlyArray1<'py, f64>,
-    pub first_copies: PyReadonlyArray1<'py, u32>,
+    levels: PyReadonlyArray1<'py, f64>,
+    row_levels: PyReadonlyArray1<'py, f64>,
+    first_copies: PyReadonlyArray1<'py, u32>,
+}
+
+impl Clusters<'_> {
+    pub fn view(&self) -> PyResult<query::Clusters<'_>> {
+        Ok(query::Clusters {
+            labels: view_as(&self.labels)?,
+            levels: self.levels.as_slice()?,
+            row_levels: self.row_levels.as_slice()?,
+            first_copies: self.first_copies.as_slice()?,
+        })
+    }
 }
 
 #[pymethods]
@@ -117,10 +129,9 @@ fn predict<'py>(
     rows: Source,
     clusters: Clusters,
 ) -> PyResult<Bound<'py, PyArray1<isize>>> {
-    let (labels, levels) = (view_as(&clusters.labels)?, clusters.levels.as_slice()?);
-    let first_copies = clusters.first_copies.as_slice()?;
+    let clusters = clusters.view()?;
     let found = reference.run(&rows, |fitted, features, queries, runtime| {
-        fitted.predict(features, queries, runtime)?.labels(labels, levels, first_copies)
+        fitted.predict(features, queries, runtime)?.labels_in(clusters)
     })?;
     Ok(integers(reference.index.py(), found))
 }

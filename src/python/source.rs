@@ -6,54 +6,56 @@ use pyo3::prelude::*;
 
 use super::call::{Call, Resources};
 use super::spread::{Remote, Scattered};
-use crate::{BooleanMetric, Data, Dense, DistanceFunction, Metric, Runtime, Sparse};
+use crate::metric::NAMED;
+use crate::{Data, Dense, DistanceFunction, Metric, Runtime, Sparse};
 
 /// The facade's `Formula`.
 #[derive(FromPyObject)]
-struct Formula<'py> {
-    name: String,
-    p: f64,
-    vector: Option<PyReadonlyArray1<'py, f64>>,
-    matrix: Option<PyReadonlyArray1<'py, f64>>,
-    boxsize: Option<Vec<f64>>,
-    radius: f64,
-    degrees: bool,
+enum Formula<'py> {
+    Named(String),
+    Minkowski { p: f64, weights: Option<Numbers<'py>>, boxsize: Option<Vec<f64>> },
+    Standardised { variances: Numbers<'py> },
+    Mahalanobis { origin: Numbers<'py>, factor: Numbers<'py> },
+    GreatCircle { radius: f64, degrees: bool },
 }
 
+type Numbers<'py> = PyReadonlyArray1<'py, f64>;
+
 impl Formula<'_> {
-    /// `None` for precomputed distances.
-    fn metric(&self) -> PyResult<Option<Metric>> {
-        let [vector, matrix] = [&self.vector, &self.matrix]
-            .map(|values| values.as_ref().map(|values| values.as_array().to_vec()));
-        Ok(Some(match self.name.as_str() {
-            "precomputed" => return Ok(None),
-            "minkowski" if let Some(boxsize) = self.boxsize.clone() => {
-                Metric::Periodic { p: self.p, weights: vector, boxsize }
-            }
-            "minkowski" if self.p == 1.0 && vector.is_none() => Metric::Manhattan,
-            "minkowski" if self.p == 2.0 && vector.is_none() => Metric::Euclidean,
-            "minkowski" => Metric::Minkowski { p: self.p, weights: vector },
-            "sqeuclidean" => Metric::SquaredEuclidean,
-            "seuclidean" => Metric::StandardisedEuclidean { variances: vector.unwrap_or_default() },
-            "mahalanobis" => Metric::Mahalanobis {
-                origin: vector.unwrap_or_default(),
-                factor: matrix.unwrap_or_default(),
+    fn metric(&self) -> PyResult<Metric> {
+        let copy = |values: &Numbers| values.as_array().to_vec();
+        Ok(match self {
+            Self::Named(name) => match NAMED.iter().find(|(known, _)| known == name) {
+                Some((_, metric)) => metric.clone(),
+                None => return Err(PyValueError::new_err(format!("unknown metric {name:?}"))),
             },
-            "haversine" => Metric::GreatCircle { radius: self.radius, degrees: self.degrees },
-            "cosine" => Metric::Cosine,
-            "correlation" => Metric::Correlation,
-            "canberra" => Metric::Canberra,
-            "braycurtis" => Metric::BrayCurtis,
-            "hamming" => Metric::Hamming,
-            "dice" => Metric::Boolean(BooleanMetric::Dice),
-            "jaccard" => Metric::Boolean(BooleanMetric::Jaccard),
-            "rogerstanimoto" => Metric::Boolean(BooleanMetric::RogersTanimoto),
-            "russellrao" => Metric::Boolean(BooleanMetric::RussellRao),
-            "sokalsneath" => Metric::Boolean(BooleanMetric::SokalSneath),
-            "yule" => Metric::Boolean(BooleanMetric::Yule),
-            name => return Err(PyValueError::new_err(format!("unknown metric {name:?}"))),
-        }))
+            Self::Minkowski { p, weights, boxsize } => {
+                match (*p, weights.as_ref().map(copy), boxsize.clone()) {
+                    (p, weights, Some(boxsize)) => Metric::Periodic { p, weights, boxsize },
+                    (1.0, None, None) => Metric::Manhattan,
+                    (2.0, None, None) => Metric::Euclidean,
+                    (p, weights, None) => Metric::Minkowski { p, weights },
+                }
+            }
+            Self::Standardised { variances } => {
+                Metric::StandardisedEuclidean { variances: copy(variances) }
+            }
+            Self::Mahalanobis { origin, factor } => {
+                Metric::Mahalanobis { origin: copy(origin), factor: copy(factor) }
+            }
+            &Self::GreatCircle { radius, degrees } => Metric::GreatCircle { radius, degrees },
+        })
     }
+}
+
+/// For each metric that needs no parameters: its name, whether it is boolean, and whether it takes
+/// sparse rows.
+#[pyfunction]
+pub(super) fn named_metrics() -> Vec<(&'static str, bool, bool)> {
+    let facts = |(name, metric): &(&'static str, Metric)| {
+        (*name, matches!(metric, Metric::Boolean(_)), metric.takes_sparse_rows())
+    };
+    NAMED.iter().map(facts).collect()
 }
 
 #[derive(FromPyObject)]
@@ -82,7 +84,8 @@ enum Values<'py> {
 #[derive(FromPyObject)]
 pub(super) struct Source<'py> {
     values: Values<'py>,
-    formula: Formula<'py>,
+    /// `None` for precomputed distances.
+    formula: Option<Formula<'py>>,
 }
 
 /// Views a C-contiguous array.
@@ -108,7 +111,7 @@ impl Source<'_> {
     }
 
     pub fn with_data<T>(&self, call: &Call, work: impl FnOnce(Data) -> PyResult<T>) -> PyResult<T> {
-        match (&self.values, &self.formula.metric()?) {
+        match (&self.values, &self.formula.as_ref().map(Formula::metric).transpose()?) {
             (Values::Dense(array), Some(metric)) => work(Data::Dense(dense(array)?, metric)),
             (Values::Dense(array), None) => work(Data::Matrix(dense(array)?)),
             (Values::Single(array), None) => work(Data::Matrix32(dense(array)?)),

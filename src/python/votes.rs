@@ -31,7 +31,7 @@ impl Voters {
         rows: &Source,
         own_labels: &[Label],
     ) -> PyResult<T> {
-        let (labels, levels) = (view_as(&clusters.labels)?, clusters.levels.as_slice()?);
+        let query::Clusters { labels, levels, .. } = clusters.view()?;
         let weights = reference.density.optics()?.sample_weight;
         reference.compare(rows, |features, queries, runtime| {
             let make = || query::Voters::new(features, labels, levels, weights, runtime);
@@ -66,12 +66,11 @@ impl Voters {
         clusters: Clusters<'py>,
         rows: Source,
     ) -> PyResult<Bound<'py, PyArray1<isize>>> {
-        let (labels, levels) = (view_as(&clusters.labels)?, clusters.levels.as_slice()?);
-        let copies = clusters.first_copies.as_slice()?;
+        let view @ query::Clusters { labels, levels, .. } = clusters.view()?;
         let weights = reference.density.optics()?.sample_weight;
         let found = reference.run(&rows, |fitted, features, queries, runtime| {
             let make = || query::Voters::new(features, labels, levels, weights, runtime);
-            get_or_try(&self.0, make)?.predict(fitted, features, queries, (labels, copies), runtime)
+            get_or_try(&self.0, make)?.predict(fitted, features, queries, view, runtime)
         })?;
         Ok(integers(clusters.labels.py(), found))
     }

@@ -13,11 +13,12 @@ mod validity;
 mod votes;
 
 pub(crate) use fitted::Fitted;
-pub use model::Model;
 #[cfg(feature = "python")]
 pub(crate) use model::get_or_try;
+pub use model::{ClusterSummary, Model};
 pub(crate) use outliers::Densities;
 pub use outliers::OutlierFactor;
+pub(crate) use predict::Clusters;
 pub use predict::{Prediction, Predictor};
 pub use validity::validity_score;
 pub use votes::Membership;

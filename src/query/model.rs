@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Densities, Fitted, Membership, OutlierFactor, Voters};
+use super::{Clusters, Densities, Fitted, Membership, OutlierFactor, Voters, validity_score};
 use crate::error::ensure;
 use crate::{ClusterOrder, Clustering, Data, Extractor, Label, Optics, Result};
 
@@ -21,6 +21,10 @@ use crate::{ClusterOrder, Clustering, Data, Extractor, Label, Optics, Result};
 /// let model = Model::new(optics, rows, &order, &clustering)?;
 /// assert_eq!(model.assign_noise()?, [0, 0, 0, 1, 1, 1, 1]);
 /// assert_eq!(model.exemplars(1)?, [[1], [4]]);
+/// assert_eq!((model.summary()?[1].size, model.summary()?[1].exemplar), (3, Some(4)));
+/// let labels = model.predict(rows)?;
+/// let score = optics_rs::validity_score(rows, &labels, None, optics.runtime)?;
+/// assert_eq!(model.score(rows, None)?, score);
 ///
 /// let new = Dense::new(&[1.5, -19.0], 1)?;
 /// assert_eq!(model.predict(new)?, [Label::new(0), NOISE]);
@@ -33,10 +37,28 @@ use crate::{ClusterOrder, Clustering, Data, Extractor, Label, Optics, Result};
 /// ```
 pub struct Model<'a> {
     fit: Arc<Fit<'a>>,
-    labels: &'a [Label],
+    clustering: &'a Clustering,
     /// By label.
     levels: Vec<f64>,
+    /// [`Clusters::row_levels`].
+    row_levels: Vec<f64>,
     voters: OnceLock<Voters>,
+}
+
+/// One cluster in [`Model::summary`].
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct ClusterSummary {
+    /// The number of rows with its label.
+    pub size: usize,
+    /// The sum of their sample weights.
+    pub weight: f64,
+    /// The distance at which they hold together.
+    pub level: f64,
+    /// The most typical of them, unless there are none.
+    pub exemplar: Option<usize>,
+    /// Its place in [`Clustering::nodes`].
+    pub node: usize,
 }
 
 /// What the models of one fit share.
@@ -85,34 +107,44 @@ impl<'a> Model<'a> {
             "the clustering has {} rows, but the fit {rows}",
             labels.len()
         );
-        Ok(Self { fit, labels, levels: clustering.levels(), voters: OnceLock::new() })
+        Ok(Self {
+            fit,
+            clustering,
+            levels: clustering.levels(),
+            row_levels: clustering.row_levels(),
+            voters: OnceLock::new(),
+        })
     }
 
     /// The clusters that new rows would join, or [`NOISE`](crate::NOISE). See
     /// [`Prediction::labels`](crate::Prediction::labels).
     pub fn predict<'d>(&self, rows: impl Into<Data<'d>>) -> Result<Vec<Label>> {
-        let Fit { index, optics, order, .. } = &*self.fit;
+        let Fit { index, optics, .. } = &*self.fit;
         let offers = index.predict(self.features(), rows.into(), optics.runtime)?;
-        offers.labels(self.labels, &self.levels, &order.first_copies)
+        offers.labels_in(self.clusters())
     }
 
     /// [`Self::predict`], with the noise in its likeliest cluster.
     pub fn predict_likeliest<'d>(&self, rows: impl Into<Data<'d>>) -> Result<Vec<Label>> {
-        let Fit { index, optics, order, .. } = &*self.fit;
-        let fitted = (self.labels, &order.first_copies[..]);
-        self.voters()?.predict(index, self.features(), rows.into(), fitted, optics.runtime)
+        let Fit { index, optics, .. } = &*self.fit;
+        self.voters()?.predict(index, self.features(), rows.into(), self.clusters(), optics.runtime)
     }
 
     /// The labels of the fitted rows, with the noise in its likeliest cluster: the winner of a vote
     /// of the nearest clustered rows, in which the nearer have more say.
     pub fn assign_noise(&self) -> Result<Vec<Label>> {
-        self.voters()?.assign(self.features(), self.fit.data, self.labels, self.fit.optics.runtime)
+        self.voters()?.assign(
+            self.features(),
+            self.fit.data,
+            &self.clustering.labels,
+            self.fit.optics.runtime,
+        )
     }
 
     /// How firmly each fitted row belongs to each cluster.
     pub fn membership(&self) -> Result<Membership> {
         let Fit { data, optics, .. } = *self.fit;
-        self.voters()?.membership(self.features(), data, self.labels, optics.runtime)
+        self.voters()?.membership(self.features(), data, &self.clustering.labels, optics.runtime)
     }
 
     /// How firmly each new row belongs to each cluster.
@@ -123,7 +155,43 @@ impl<'a> Model<'a> {
 
     /// The `n` most typical rows of each cluster. See [`Extractor::exemplars`].
     pub fn exemplars(&self, n: usize) -> Result<Vec<Vec<usize>>> {
-        self.extractor().exemplars(self.labels, self.levels.len(), n)
+        self.extractor().exemplars(&self.clustering.labels, self.levels.len(), n)
+    }
+
+    /// The facts of each cluster, by label. For their significance, see
+    /// [`Clustering::significances`].
+    pub fn summary(&self) -> Result<Vec<ClusterSummary>> {
+        let (exemplars, weights) = (self.exemplars(1)?, self.fit.optics.sample_weight);
+        let labelled = self.clustering.nodes.iter().enumerate();
+        let mut labelled: Vec<_> =
+            labelled.filter_map(|(at, node)| Some((node.label?, at))).collect();
+        labelled.sort_unstable();
+        let empty = |(label, node): (usize, usize)| ClusterSummary {
+            size: 0,
+            weight: 0.0,
+            level: self.levels[label],
+            exemplar: exemplars[label].first().copied(),
+            node,
+        };
+        let mut clusters: Vec<_> = labelled.into_iter().map(empty).collect();
+        for (row, label) in self.clustering.labels.iter().enumerate() {
+            if let Some(label) = label.cluster() {
+                clusters[label].size += 1;
+                clusters[label].weight += weights.map_or(1.0, |weights| weights[row]);
+            }
+        }
+        Ok(clusters)
+    }
+
+    /// The [`validity_score`] of some rows and their predicted labels. Precomputed distances must
+    /// be those of the fit.
+    pub fn score<'d>(
+        &self,
+        rows: impl Into<Data<'d>>,
+        sample_weight: Option<&[f64]>,
+    ) -> Result<f64> {
+        let rows = rows.into();
+        validity_score(rows, &self.predict(rows)?, sample_weight, self.fit.optics.runtime)
     }
 
     /// The outlier factors of new rows, on the scale of [`Optics::outlier_factors`].
@@ -151,6 +219,15 @@ impl<'a> Model<'a> {
         self.extractor().glosh_of(&nearest, &distances, min_cluster_size)
     }
 
+    fn clusters(&self) -> Clusters<'_> {
+        Clusters {
+            labels: &self.clustering.labels,
+            levels: &self.levels,
+            row_levels: &self.row_levels,
+            first_copies: &self.fit.order.first_copies,
+        }
+    }
+
     fn extractor(&self) -> Extractor<'_> {
         Extractor { runtime: self.fit.optics.runtime, ..self.fit.order.extract() }
     }
@@ -162,7 +239,13 @@ impl<'a> Model<'a> {
     fn voters(&self) -> Result<&Voters> {
         let Optics { sample_weight, runtime, .. } = self.fit.optics;
         get_or_try(&self.voters, || {
-            Voters::new(self.features(), self.labels, &self.levels, sample_weight, runtime)
+            Voters::new(
+                self.features(),
+                &self.clustering.labels,
+                &self.levels,
+                sample_weight,
+                runtime,
+            )
         })
     }
 }

@@ -25,6 +25,18 @@ pub struct Prediction {
     pub equal_rows: Vec<OptionalIndex>,
 }
 
+/// What gives new rows their labels.
+#[derive(Clone, Copy)]
+pub(crate) struct Clusters<'a> {
+    /// By fitted row.
+    pub labels: &'a [Label],
+    /// By label.
+    pub levels: &'a [f64],
+    /// By fitted row: a level that takes the place of its label's, and is no higher. It may be empty.
+    pub row_levels: &'a [f64],
+    pub first_copies: &'a [u32],
+}
+
 impl Prediction {
     /// The cluster that each new row joins, given the `labels` of the fitted rows, the level of
     /// each label, and the fit's [`first_copies`](crate::ClusterOrder::first_copies).
@@ -40,6 +52,11 @@ impl Prediction {
         levels: &[f64],
         first_copies: &[u32],
     ) -> Result<Vec<Label>> {
+        self.labels_in(Clusters { labels, levels, row_levels: &[], first_copies })
+    }
+
+    pub(crate) fn labels_in(&self, clusters: Clusters) -> Result<Vec<Label>> {
+        let Clusters { labels, levels, row_levels, first_copies } = clusters;
         let label = |row: OptionalIndex| row.get().map_or(NOISE, |row| labels[row].max(NOISE));
         let is_known = |&row: &OptionalIndex| {
             row.get() < Some(labels.len()) && label(row).cluster() < Some(levels.len())
@@ -59,7 +76,10 @@ impl Prediction {
                 of_copies.get(first).map(|&&label| label)
             };
             let own = Some(label(equal)).filter(|&label| label != NOISE).or_else(of_copy);
-            let is_within = |label: &Label| label.cluster().is_some_and(|at| offer <= levels[at]);
+            let row_level = source.get().and_then(|row| row_levels.get(row));
+            let is_within = |label: &Label| {
+                label.cluster().is_some_and(|at| offer <= *row_level.unwrap_or(&levels[at]))
+            };
             own.or(Some(label(source)).filter(is_within)).unwrap_or(NOISE)
         };
         Ok(self.sources.iter().zip(&self.reachability).zip(&self.equal_rows).map(joined).collect())

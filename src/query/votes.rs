@@ -17,6 +17,7 @@
 //! would have to wade through all the noise on its way.
 
 use super::fitted::{Fitted, Near};
+use super::predict::Clusters;
 use super::selection::{map_queries, with_rows};
 use crate::error::ensure;
 use crate::input::check_row_count;
@@ -176,19 +177,18 @@ impl Voters {
         Ok(labels)
     }
 
-    /// [`Self::assign`] of the labels that `fitted` predicts for the `queries`. `labels` and
-    /// `first_copies` are those of the fitted rows.
+    /// [`Self::assign`] of the labels that `fitted` predicts for the `queries`.
     pub fn predict(
         &self,
         fitted: &Fitted,
         features: Option<Data>,
         queries: Data,
-        (labels, first_copies): (&[Label], &[u32]),
+        clusters: Clusters,
         runtime: Runtime,
     ) -> Result<Vec<Label>> {
-        let joined = |queries: Data| {
-            fitted.predict(features, queries, runtime)?.labels(labels, &self.levels, first_copies)
-        };
+        let labels = clusters.labels;
+        let joined =
+            |queries: Data| fitted.predict(features, queries, runtime)?.labels_in(clusters);
         check_labels(labels, fitted.core_distances.len(), &self.levels)?;
         ensure!(labels.len() == self.among, "the voters are of another fit");
         let clustered = labels.iter().filter(|label| !label.is_noise()).count();

@@ -53,8 +53,8 @@ def span_heights(ax: Axes, bottom: float, top: float, heights: Any) -> None:
 
 
 def require(model: Any, plot: str, *attributes: str) -> None:
-    if isinstance(model, Clustering):
-        raise TypeError(f"{plot} takes the fitted model first, not a Clustering.")
+    if not hasattr(model, "fit"):
+        raise TypeError(f"{plot} takes the fitted model first, not a {type(model).__name__}.")
     check_is_fitted(model)
     for attribute in attributes:
         if not hasattr(model, attribute):

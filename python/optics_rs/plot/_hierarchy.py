@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .. import _parameters
 from .._nodes import Node
 from .._subspace_model import SubspaceModel
+from .._words import counted
 from ._canvas import INK, PALETTE, axes_or_new, shades
 
 #: The most characters of equations beside a cluster.
@@ -62,7 +63,7 @@ def hierarchy(model: Any, *, ax: Axes | None = None, max_clusters: int = 30) -> 
     ax.scatter(dimensionality[shown], range(len(nodes)), areas, PALETTE[shades(shown)], zorder=3)
 
     captions = [
-        f"{label}: {size:,} rows;  {_shortened(table['equations'][label])}"
+        f"{label}: {counted(size, 'row')};  {_shortened(table['equations'][label])}"
         for label, size in zip(shown, sizes, strict=True)
     ]
     ax.set_yticks(range(len(nodes)), captions, parse_math=False, usetex=False)
@@ -76,7 +77,9 @@ def hierarchy(model: Any, *, ax: Axes | None = None, max_clusters: int = 30) -> 
     count = len(table["label"])
     part = f"the largest {len(nodes)} of " * (len(nodes) < count)
     noise = np.count_nonzero(model.labels_ < 0)
-    ax.set_title(f"{part}{count} cluster{'s' * (count != 1)}, {noise:,} rows of noise", loc="left")
+    ax.set_title(
+        f"{part}{counted(count, 'cluster')}, {counted(int(noise), 'row')} of noise", loc="left"
+    )
     return ax
 
 

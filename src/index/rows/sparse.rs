@@ -174,18 +174,8 @@ impl<'a> SparseRows<'a> {
         // Sums of small whole numbers are exact, which spares counts and one-hot rows all merges.
         let are_whole = largest * largest * terms < 1e14;
         let margin = match formula {
-            Rule::Kernel(Kernel::Squares | Kernel::Absolutes | Kernel::BrayCurtis { .. })
-                if are_whole =>
-            {
-                0.0
-            }
-            Rule::Kernel(Kernel::Mismatches | Kernel::Cosine { .. }) | Rule::Sets(_) => 0.0,
-            // A term of a power `p` is at most 2^p times the terms that it replaces.
-            Rule::Kernel(Kernel::Powers { p, .. }) if p.is_finite() => {
-                8.0 * terms * f64::EPSILON * p.max(2.0).exp2()
-            }
-            Rule::Kernel(Kernel::Powers { .. } | Kernel::Largest) => 1.0,
-            Rule::Kernel(_) => 32.0 * terms * f64::EPSILON,
+            Rule::Kernel(kernel) => kernel.sparse_margin(terms, are_whole),
+            Rule::Sets(_) => 0.0,
         };
         Self { formula, queries, targets, postings, sizes, margin }
     }
