@@ -210,8 +210,8 @@ class Extractions(FittedModel):
         root of their size. The clusters may lie at different levels, and rows outside them are
         noise.
 
-        On `AutoOPTICS` the fitted clusters are merged, or else split, around those valleys. No row
-        becomes noise, and `predict` refuses the same new rows as after the fit.
+        On `AutoOPTICS` the fitted clusters are merged, or else split, around those valleys. Their
+        rows stay clustered, and `predict` refuses the same new rows as after the fit.
 
         Parameters
         ----------
