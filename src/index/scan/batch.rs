@@ -1,7 +1,7 @@
 //! The rows of some block jobs, coded in the frame of the tile that they meet.
 
 use super::codes::Terms;
-use super::products::Multiplier;
+use super::products::set_starts;
 use super::{Filter, Scanner};
 use crate::Result;
 use crate::input::NONE;
@@ -73,20 +73,14 @@ impl Batch {
     }
 
     /// Makes `rows` ready for a job on `tile`.
-    pub(super) fn prepare(
-        &mut self,
-        rows: &[u32],
-        tile: usize,
-        scanner: &Scanner,
-        multiplier: &Multiplier,
-    ) -> Result<()> {
+    pub(super) fn prepare(&mut self, rows: &[u32], tile: usize, scanner: &Scanner) -> Result<()> {
         let Filter::Codes(codes) = &scanner.scan.filter else {
             return self.coordinates(scanner).map(drop);
         };
         let (frames, tiling, words) =
             (&codes.frames, &scanner.scan.tiling, codes.coder(tile).words);
         let (frame, columns) = (frames.balls[tile].frame, scanner.points.columns());
-        self.words.resize(self.words.len().max(self.len * codes.words), 0);
+        self.words.resize(self.words.len().max(self.len * codes.stride()), 0);
         for row in rows.iter().map(|&row| row as usize) {
             if std::mem::replace(&mut self.frames[row], frame) == frame {
                 continue;
@@ -96,7 +90,7 @@ impl Batch {
             self.terms[row] = match home.filter(|&(_, home)| frames.balls[home].frame == frame) {
                 Some((point, home)) => codes.tiles[home].copy(
                     point - tiling.span(home).start,
-                    &mut self.words[row * codes.words..][..words],
+                    &mut self.words[row * codes.stride()..][..words],
                 ),
                 None => {
                     if self.len <= scanner.most_rows() {
@@ -110,7 +104,7 @@ impl Batch {
                         }
                     };
                     let centre = &frames.centres[frame as usize];
-                    let words = &mut self.words[row * codes.words..][..words];
+                    let words = &mut self.words[row * codes.stride()..][..words];
                     vectorised(
                         scanner.arch,
                         #[inline(always)]
@@ -126,8 +120,12 @@ impl Batch {
                     )
                 }
             };
-            let flips = multiplier.row_flips();
-            self.words[row * codes.words..][..words].iter_mut().for_each(|word| *word ^= flips);
+            let own = &mut self.words[row * codes.stride()..];
+            vectorised(
+                scanner.arch,
+                #[inline(always)]
+                || set_starts(own, words),
+            );
         }
         Ok(())
     }

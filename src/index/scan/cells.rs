@@ -5,7 +5,7 @@
 
 use super::codes::Codes;
 use super::frames::{Frames, Squares};
-use super::products::{Line, Multiplier, PANEL, STRIP, Width};
+use super::products::{Line, Multiplier, PANEL, STRIP, Width, set_starts};
 use super::{Tiling, spread_sample};
 use crate::points::Points;
 use crate::runtime::{Workers, memory, spans, vectorised};
@@ -244,12 +244,14 @@ impl Ranker {
         let (centre, words, panels) =
             (&frames.centres[0], coder.words, cells.lengths.len() / PANEL);
         let (multiplier, mut steps) = (Multiplier::new(arch, Width::Byte), [0.0; BATCH]);
-        self.words.resize(BATCH * words, 0);
+        let stride = cells.codes.stride();
+        self.words.resize(BATCH * stride, 0);
         self.orders.resize(BATCH * panels, bytemuck::Zeroable::zeroed());
-        let coded = self.words.chunks_exact_mut(words).zip(&mut steps);
-        for (row, (words, step)) in rows.chunks_exact(centre.len()).zip(coded) {
-            *step = coder.code(row, centre, &frames.squares, &mut self.scratch, words).step;
-            words.iter_mut().for_each(|word| *word ^= multiplier.row_flips());
+        let coded = self.words.chunks_exact_mut(stride).zip(&mut steps);
+        for (row, (own, step)) in rows.chunks_exact(centre.len()).zip(coded) {
+            let codes = &mut own[..words];
+            *step = coder.code(row, centre, &frames.squares, &mut self.scratch, codes).step;
+            set_starts(own, words);
         }
         let mut products = [bytemuck::Zeroable::zeroed(); STRIP];
         let mut lengths = cells.lengths.as_chunks::<PANEL>().0.iter().enumerate();
@@ -257,7 +259,7 @@ impl Ranker {
             let own = tile.steps.as_chunks::<PANEL>().0.iter().enumerate();
             for ((within, centre_steps), (panel, lengths)) in own.zip(&mut lengths) {
                 for strip in spans(rows.len() / centre.len(), STRIP) {
-                    let row = |at: usize| &self.words[(strip.start + at) * words..][..words];
+                    let row = |at: usize| &self.words[(strip.start + at) * stride..];
                     let lines = tile.panel(within, words);
                     multiplier.multiply(
                         std::array::from_fn(row),

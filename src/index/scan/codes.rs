@@ -23,7 +23,7 @@ use std::f32::consts::FRAC_1_SQRT_2;
 use std::sync::Arc;
 
 use super::frames::{Frames, Squares};
-use super::products::{Line, PANEL, Width};
+use super::products::{LARGEST_PAIR, LONGEST_HALVES, Line, PANEL, STRETCH, Width, with_starts};
 use super::{Tiling, UNBOUNDED};
 use crate::Result;
 use crate::points::Points;
@@ -64,6 +64,7 @@ pub(super) struct Coder {
 pub(super) struct CodedTile {
     /// Panel after panel, each as [`multiply`](super::products::Multiplier::multiply) takes it.
     lines: Vec<Line>,
+    width: Width,
     /// The [`Terms`] by point, padded to whole panels with points that are infinitely far away.
     pub steps: Vec<f32>,
     pub bases: Vec<f32>,
@@ -157,7 +158,7 @@ impl Coder {
     ) -> Option<Rounded> {
         /// Adding this to a small number leaves it, rounded, in the last bits.
         const SHIFT: f32 = (3 << 22) as f32;
-        scratch.resize(row.len().next_multiple_of(LANES), 0.0);
+        scratch.resize(row.len().next_multiple_of(2 * LANES), 0.0);
         scratch[row.len()..].fill(0.0);
         for ((value, &given), (&centre, &factor)) in
             scratch.iter_mut().zip(row).zip(centre.iter().zip(&squares.factors))
@@ -170,16 +171,12 @@ impl Coder {
             return None;
         }
         let rounds = if self.width == Width::Byte { mix(&mut chunks[..whole]) } else { 0 };
-        let mut peaks = [0; LANES];
-        for chunk in &*chunks {
-            for lane in 0..LANES {
-                peaks[lane] = chunk[lane].abs().to_bits().max(peaks[lane]);
-            }
-        }
-        let peak = f32::from_bits(peaks.into_iter().fold(0, u32::max));
         let length = squared_length.sqrt();
-        let most = if self.width == Width::Byte { 127.0 } else { 32_767.0 };
-        let step = (peak / most).max(length as f32 / LONGEST).max(1e-18);
+        let step = match self.width {
+            Width::Byte => byte_step(chunks),
+            Width::TwoBytes => peak(chunks) / 32_767.0,
+        };
+        let step = step.max(length as f32 / LONGEST).max(1e-18);
         let (per_step, mut errors) = (step.recip(), [0.0; LANES]);
         for chunk in chunks {
             for lane in 0..LANES {
@@ -209,6 +206,45 @@ impl Coder {
     }
 }
 
+/// The greatest size of any value.
+#[inline(always)]
+fn peak(chunks: &[[f32; LANES]]) -> f32 {
+    let mut peaks = [0; LANES];
+    for chunk in chunks {
+        for lane in 0..LANES {
+            peaks[lane] = chunk[lane].abs().to_bits().max(peaks[lane]);
+        }
+    }
+    f32::from_bits(peaks.into_iter().fold(0, u32::max))
+}
+
+/// The least step at which 8-bit codes keep the rules of the [products](super::products). Rounding
+/// moves each code by up to a half, so a pair by 1, and a vector of 32 by less than 3.
+#[inline(always)]
+fn byte_step(chunks: &[[f32; LANES]]) -> f32 {
+    const { assert!(2 * LANES == 4 * STRETCH) };
+    let (mut pairs, mut longest) = ([0; LANES / 2], 0f32);
+    for [first, second] in chunks.as_chunks().0 {
+        let mut squares = [0.0; LANES];
+        for lane in 0..LANES {
+            squares[lane] = first[lane] * first[lane] + second[lane] * second[lane];
+        }
+        for half in [16, 8, 4] {
+            (0..half).for_each(|lane| squares[lane] += squares[lane + half]);
+        }
+        longest = longest.max(squares[0] + squares[1]).max(squares[2] + squares[3]);
+        for chunk in [first, second] {
+            for (peak, [a, b]) in pairs.iter_mut().zip(chunk.as_chunks().0) {
+                *peak = (a + b).abs().to_bits().max(*peak);
+            }
+        }
+    }
+    let pair = f32::from_bits(pairs.into_iter().fold(0, u32::max));
+    (peak(chunks) / 127.0)
+        .max(pair / (LARGEST_PAIR - 1.0))
+        .max(longest.sqrt() / (LONGEST_HALVES - 3.0))
+}
+
 /// Turns a row so that a few large columns spread over many, which makes its step smaller. Each
 /// round turns pairs of chunks by 45 degrees, which keeps all distances. Returns the rounds.
 #[inline(always)]
@@ -232,13 +268,13 @@ fn mix(chunks: &mut [[f32; LANES]]) -> u32 {
 impl CodedTile {
     #[inline(always)]
     pub fn panel(&self, panel: usize, words: usize) -> &[Line] {
-        &self.lines[panel * (words + 1)..][..words + 1]
+        &self.lines[panel * words..][..words]
     }
 
     /// Sets `words` to those of one of the tile's points.
     pub fn copy(&self, place: usize, words: &mut [i32]) -> Terms {
-        let lines = &self.panel(place / PANEL, words.len())[1..];
-        words.iter_mut().zip(lines).for_each(|(word, line)| *word = line.0[place % PANEL]);
+        let (lines, flips) = (self.panel(place / PANEL, words.len()), self.width.flips());
+        words.iter_mut().zip(lines).for_each(|(word, line)| *word = line.0[place % PANEL] ^ flips);
         Terms {
             step: self.steps[place],
             base: self.bases[place],
@@ -258,7 +294,7 @@ impl Codes {
     ) -> Result<Self> {
         let coder = Coder::new(width, &frames, points, tiling)?;
         let padded = |tile: usize| tiling.span(tile).len().next_multiple_of(PANEL);
-        memory::expect((0..tiling.count()).map(padded).sum(), 4 * (coder.words + 5))?;
+        memory::expect((0..tiling.count()).map(padded).sum(), 4 * (coder.words + 4))?;
         workers.begin("coding", tiling.count());
         let scratch = || (Vec::new(), Vec::new(), vec![0; coder.words]);
         let tiles =
@@ -266,7 +302,8 @@ impl Codes {
                 let (len, centre) =
                     (padded(tile), &frames.centres[frames.balls[tile].frame as usize]);
                 let mut coded = CodedTile {
-                    lines: bytemuck::zeroed_vec(len / PANEL * (coder.words + 1)),
+                    lines: bytemuck::zeroed_vec(len / PANEL * coder.words),
+                    width,
                     steps: vec![0.0; len],
                     bases: vec![f32::INFINITY; len],
                     margins: vec![0.0; len],
@@ -285,14 +322,9 @@ impl Codes {
                                     coder.code(row, centre, &frames.squares, scratch, words);
                                 (coded.steps[place], coded.bases[place]) = (step, base);
                                 (coded.margins[place], coded.widths[place]) = (margin, width);
-                                let sum: i32 = bytemuck::cast_slice::<_, i8>(words)
-                                    .iter()
-                                    .map(|&code| i32::from(code))
-                                    .sum();
-                                let lines = &mut coded.lines[place / PANEL * (coder.words + 1)..];
-                                lines[0].0[place % PANEL] = sum.wrapping_mul(-128);
-                                for (line, &word) in lines[1..].iter_mut().zip(&*words) {
-                                    line.0[place % PANEL] = word;
+                                let lines = &mut coded.lines[place / PANEL * coder.words..];
+                                for (line, &word) in lines.iter_mut().zip(&*words) {
+                                    line.0[place % PANEL] = word ^ coder.width.flips();
                                 }
                             }
                         },
@@ -301,6 +333,12 @@ impl Codes {
                 workers.advance(1).map(|()| Arc::new(coded))
             })?;
         Ok(Self { coders: vec![coder; frames.centres.len()], words: coder.words, frames, tiles })
+    }
+
+    /// The room for a row that meets any of the tiles.
+    #[inline(always)]
+    pub fn stride(&self) -> usize {
+        with_starts(self.words)
     }
 
     #[inline(always)]

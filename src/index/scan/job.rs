@@ -87,7 +87,7 @@ impl Job<'_> {
             Filter::Exact(_) => (Width::Byte, false),
         };
         let multiplier = Multiplier::new(scanner.arch, width);
-        batch.prepare(self.rows, self.tile, scanner, &multiplier)?;
+        batch.prepare(self.rows, self.tile, scanner)?;
         found.hits.clear();
         found.column_floors.clear();
         found.row_minima.clear();
@@ -226,7 +226,7 @@ impl Task<'_> {
                     let mut strip = [&[][..]; STRIP];
                     for (at, own) in strip.iter_mut().enumerate() {
                         let row = rows[at.min(rows.len() - 1)] as usize;
-                        *own = &batch.words[row * codes.words..][..words];
+                        *own = &batch.words[row * codes.stride()..];
                     }
                     multiplier.multiply(strip, rows.len(), panel, products);
                 }

@@ -3,6 +3,16 @@
 //! A *word* holds four 8-bit codes of one point, or two of 16 bits. Sums wrap around, which is
 //! harmless as long as the final one fits. Every instruction set gives the same numbers.
 //!
+//! x86 multiplies unsigned bytes by signed ones. So a panel holds its 8-bit codes plus 128, and each
+//! row comes with *starts* for its sums, which take that out again.
+//!
+//! AVX2 and NEON add twice as fast in 16 bits as in 32. Two rules for 8-bit codes make that exact:
+//!
+//! - The two codes of half a word add up to at most [`LARGEST_PAIR`] in size. AVX2 multiplies them by
+//!   two bytes of at most 255 and adds the products, and 255 · 128 fits in 16 bits.
+//! - The first halves of the words of a [`STRETCH`] form a vector no longer than [`LONGEST_HALVES`],
+//!   and so do the second halves. The product of two such vectors is at most 181², which fits too.
+//!
 //! Matrix libraries store the whole product, and pack their operands on each call. Here the columns
 //! are packed once, and a product is screened while it is in the first-level cache.
 
@@ -14,6 +24,11 @@ pub(super) const PANEL: usize = 64;
 
 /// Rows that are multiplied together. Their 24 vectors of sums leave registers for the operands.
 pub(super) const STRIP: usize = 6;
+
+/// The words whose products are added in 16 bits. More would need coarser codes.
+pub(super) const STRETCH: usize = 16;
+pub(super) const LARGEST_PAIR: f32 = 128.0;
+pub(super) const LONGEST_HALVES: f32 = 181.0;
 
 /// One word of each point of a panel, or one row's product with each.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
@@ -32,6 +47,15 @@ impl Width {
         match self {
             Self::Byte => 4,
             Self::TwoBytes => 2,
+        }
+    }
+
+    /// The bits of a word that are flipped in a panel.
+    #[inline(always)]
+    pub(super) fn flips(self) -> i32 {
+        match self {
+            Self::Byte => i32::from_ne_bytes([0x80; 4]),
+            Self::TwoBytes => 0,
         }
     }
 
@@ -57,7 +81,32 @@ pub(super) struct Multiplier {
     width: Width,
 }
 
+/// Each row is its words and then its starts.
 type Strip<'a> = [&'a [i32]; STRIP];
+
+/// The length of a row of so many words, with its starts.
+#[inline(always)]
+pub(super) fn with_starts(words: usize) -> usize {
+    words + words.div_ceil(STRETCH) + 1
+}
+
+/// Sets the starts of a row of 8-bit codes: -128 times their sum. That comes first for each stretch,
+/// as two 16-bit numbers for the two halves of the words, and then for the whole row.
+#[inline(always)]
+pub(super) fn set_starts(row: &mut [i32], words: usize) {
+    let (codes, starts) = row.split_at_mut(words);
+    let mut whole = 0i32;
+    for (stretch, start) in codes.chunks(STRETCH).zip(&mut *starts) {
+        let mut halves = [0; 2];
+        for &word in stretch {
+            let [a, b, c, d] = word.to_le_bytes().map(|code| i32::from(code as i8));
+            halves = [halves[0] + a + b, halves[1] + c + d];
+        }
+        *start = bytemuck::cast(halves.map(|sum| (-128 * sum) as i16));
+        whole += halves[0] + halves[1];
+    }
+    starts[words.div_ceil(STRETCH)] = whole.wrapping_mul(-128);
+}
 
 impl Multiplier {
     pub fn new(arch: pulp::Arch, width: Width) -> Self {
@@ -70,18 +119,7 @@ impl Multiplier {
         Self { level, is_portable: matches!(arch, pulp::Arch::Scalar), width }
     }
 
-    /// The bits to flip in each word of a row. AVX-512 multiplies unsigned bytes by signed ones, so
-    /// 128 is added to a row's codes, and a panel's first line takes that out of the sums again.
-    pub fn row_flips(&self) -> i32 {
-        #[cfg(target_arch = "x86_64")]
-        if !self.is_portable && self.width == Width::Byte && self.level.as_avx512().is_some() {
-            return i32::from_ne_bytes([0x80; 4]);
-        }
-        0
-    }
-
-    /// Sets `products[r].0[c]` to the product of row `r` and point `c`. A panel's first line is
-    /// -128 times the sum of each point's codes, and its other lines are the words. Only the first
+    /// Sets `products[r].0[c]` to the product of row `r` and point `c` of the panel. Only the first
     /// `count` rows are wanted.
     #[inline(always)]
     pub fn multiply(
@@ -91,55 +129,47 @@ impl Multiplier {
         panel: &[Line],
         products: &mut [Line; STRIP],
     ) {
-        let (is_byte, lines) = (self.width == Width::Byte, &panel[1..]);
-        #[cfg(target_arch = "x86_64")]
-        match (self.is_portable, self.level.as_avx512(), self.level.as_avx2()) {
-            (false, Some(avx512), _) if is_byte => {
-                return x86::avx512::<true>(avx512, rows, panel, products);
-            }
-            (false, Some(avx512), _) => return x86::avx512::<false>(avx512, rows, panel, products),
-            (false, _, Some(avx2)) if is_byte => {
-                return x86::avx2::<true>(
-                    avx2,
-                    &rows[..count.next_multiple_of(2)],
-                    lines,
-                    products,
-                );
-            }
-            (false, _, Some(avx2)) => {
-                return x86::avx2::<false>(
-                    avx2,
-                    &rows[..count.next_multiple_of(2)],
-                    lines,
-                    products,
-                );
-            }
-            _ => {}
+        match self.width {
+            Width::Byte => self.dispatch::<true>(rows, count, panel, products),
+            Width::TwoBytes => self.dispatch::<false>(rows, count, panel, products),
         }
-        #[cfg(target_arch = "aarch64")]
-        match (self.is_portable, self.level.as_neon()) {
-            (false, Some(neon)) if is_byte => {
-                return arm::neon::<true>(neon, rows, lines, products);
+    }
+
+    #[inline(always)]
+    fn dispatch<const BYTES: bool>(
+        &self,
+        rows: Strip,
+        count: usize,
+        panel: &[Line],
+        products: &mut [Line; STRIP],
+    ) {
+        if !self.is_portable {
+            #[cfg(target_arch = "x86_64")]
+            if let Some(avx512) = self.level.as_avx512() {
+                return x86::avx512::<BYTES>(avx512, rows, panel, products);
+            } else if let Some(avx2) = self.level.as_avx2() {
+                return match count {
+                    ..=2 => x86::avx2::<BYTES, 2, 4>(avx2, rows, panel, products),
+                    _ => x86::avx2::<BYTES, STRIP, 2>(avx2, rows, panel, products),
+                };
             }
-            (false, Some(neon)) => return arm::neon::<false>(neon, rows, lines, products),
-            _ => {}
+            #[cfg(target_arch = "aarch64")]
+            if let Some(neon) = self.level.as_neon() {
+                return arm::neon::<BYTES>(neon, rows, panel, products);
+            }
         }
-        if is_byte {
-            portable::<true>(&rows[..count], lines, products)
-        } else {
-            portable::<false>(&rows[..count], lines, products)
-        }
+        portable::<BYTES>(&rows[..count], panel, products);
     }
 }
 
-fn portable<const BYTES: bool>(rows: &[&[i32]], lines: &[Line], products: &mut [Line; STRIP]) {
+fn portable<const BYTES: bool>(rows: &[&[i32]], panel: &[Line], products: &mut [Line; STRIP]) {
     let width = if BYTES { Width::Byte } else { Width::TwoBytes };
     for (row, sums) in rows.iter().zip(products) {
         *sums = Line::zeroed();
-        for (&word, line) in row.iter().zip(lines) {
+        for (&word, line) in row.iter().zip(panel) {
             let codes = width.unpack(word);
             for (sum, &other) in sums.0.iter_mut().zip(&line.0) {
-                let terms = codes.into_iter().zip(width.unpack(other));
+                let terms = codes.into_iter().zip(width.unpack(other ^ width.flips()));
                 *sum = terms.fold(*sum, |sum, (a, b)| sum.wrapping_add(a * b));
             }
         }
@@ -150,7 +180,7 @@ fn portable<const BYTES: bool>(rows: &[&[i32]], lines: &[Line], products: &mut [
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::{Line, STRIP, Strip};
+    use super::{Line, STRETCH, STRIP, Strip, with_starts};
 
     fearless_simd::kernel!(
         #[inline]
@@ -160,18 +190,20 @@ mod x86 {
             panel: &[Line],
             products: &mut [Line; STRIP],
         ) {
-            let lines: &[[__m512i; 4]] = bytemuck::cast_slice(&panel[1..]);
+            let lines: &[[__m512i; 4]] = bytemuck::cast_slice(panel);
+            let mut sums = [[_mm512_setzero_si512(); 4]; STRIP];
+            for (sums, row) in sums.iter_mut().zip(rows).filter(|_| BYTES) {
+                *sums = [_mm512_set1_epi32(row[with_starts(lines.len()) - 1]); 4];
+            }
             let rows = rows.map(|row| &row[..lines.len()]);
-            let start = if BYTES { bytemuck::cast(panel[0]) } else { [_mm512_setzero_si512(); 4] };
-            let mut sums = [start; STRIP];
             for (at, line) in lines.iter().enumerate() {
                 for (sums, row) in sums.iter_mut().zip(rows) {
                     let word = _mm512_set1_epi32(row[at]);
                     for (sum, &others) in sums.iter_mut().zip(line) {
                         *sum = if BYTES {
-                            _mm512_dpbusd_epi32(*sum, word, others)
+                            _mm512_dpbusd_epi32(*sum, others, word)
                         } else {
-                            _mm512_dpwssd_epi32(*sum, word, others)
+                            _mm512_dpwssd_epi32(*sum, others, word)
                         };
                     }
                 }
@@ -181,61 +213,45 @@ mod x86 {
     );
 
     fearless_simd::kernel!(
-        pub fn avx2<const BYTES: bool>(
+        /// The registers hold the sums of the first `ROWS` rows with `VECTORS` vectors of points.
+        pub fn avx2<const BYTES: bool, const ROWS: usize, const VECTORS: usize>(
             _token: Avx2,
-            rows: &[&[i32]],
-            lines: &[Line],
+            rows: Strip,
+            panel: &[Line],
             products: &mut [Line; STRIP],
         ) {
-            let lines: &[[__m256i; 8]] = bytemuck::cast_slice(lines);
-            let products: &mut [[__m256i; 8]] = bytemuck::cast_slice_mut(products);
-            let ones = _mm256_set1_epi16(1);
-            // Sixteen registers hold the sums of two rows and half a panel.
-            for (rows, products) in
-                rows.as_chunks::<2>().0.iter().zip(products.as_chunks_mut::<2>().0)
-            {
-                let rows = [&rows[0][..lines.len()], &rows[1][..lines.len()]];
-                // With the row's signs moved to the columns, no pair of products saturates. Flipping
-                // a column's bits is quicker than negating it, and gives one less. So each sum starts
-                // with the sizes of the row's negative codes.
-                let mut starts = [_mm256_setzero_si256(); 2];
-                for (start, row) in starts.iter_mut().zip(rows).filter(|_| BYTES) {
-                    let (whole, rest) = row.as_chunks::<8>();
-                    let (zero, mut sums) = (_mm256_setzero_si256(), _mm256_setzero_si256());
-                    for &words in whole {
-                        let sizes = _mm256_abs_epi8(_mm256_min_epi8(bytemuck::cast(words), zero));
-                        sums = _mm256_add_epi32(sums, _mm256_sad_epu8(sizes, zero));
-                    }
-                    let rest = bytemuck::cast_slice::<_, i8>(rest).iter();
-                    let rest: i32 = rest.map(|&code| -i32::from(code.min(0))).sum();
-                    let sums: [i32; 8] = bytemuck::cast(sums);
-                    *start = _mm256_set1_epi32(rest + sums[0] + sums[2] + sums[4] + sums[6]);
+            let lines: &[[__m256i; 8]] = bytemuck::cast_slice(panel);
+            let products: &mut [[__m256i; 8]; STRIP] = bytemuck::cast_mut(products);
+            let (zero, ones) = (_mm256_setzero_si256(), _mm256_set1_epi16(1));
+            products[..ROWS].fill([zero; 8]);
+            for (number, stretch) in lines.chunks(STRETCH).enumerate() {
+                let (mut words, mut starts) = ([&[][..]; ROWS], [0; ROWS]);
+                for row in 0..ROWS {
+                    words[row] = &rows[row][number * STRETCH..][..stretch.len()];
+                    starts[row] = if BYTES { rows[row][lines.len() + number] } else { 0 };
                 }
-                for half in [0, 4] {
-                    let mut sums = [[starts[0]; 4], [starts[1]; 4]];
-                    for (at, line) in lines.iter().enumerate() {
-                        for (sums, row) in sums.iter_mut().zip(rows) {
-                            let word = _mm256_set1_epi32(row[at]);
-                            let sizes = _mm256_abs_epi8(word);
-                            let signs = _mm256_cmpgt_epi8(_mm256_setzero_si256(), word);
-                            for (sum, &others) in sums.iter_mut().zip(&line[half..half + 4]) {
-                                let terms = if BYTES {
-                                    _mm256_madd_epi16(
-                                        _mm256_maddubs_epi16(
-                                            sizes,
-                                            _mm256_xor_si256(others, signs),
-                                        ),
-                                        ones,
-                                    )
+                for part in 0..8 / VECTORS {
+                    let mut sums = [[zero; VECTORS]; ROWS];
+                    for row in 0..ROWS {
+                        sums[row] = [_mm256_set1_epi32(starts[row]); VECTORS];
+                    }
+                    for (at, line) in stretch.iter().enumerate() {
+                        for (sums, words) in sums.iter_mut().zip(words) {
+                            let word = _mm256_set1_epi32(words[at]);
+                            for (sum, &others) in sums.iter_mut().zip(&line[part * VECTORS..]) {
+                                *sum = if BYTES {
+                                    _mm256_add_epi16(*sum, _mm256_maddubs_epi16(others, word))
                                 } else {
-                                    _mm256_madd_epi16(word, others)
+                                    _mm256_add_epi32(*sum, _mm256_madd_epi16(others, word))
                                 };
-                                *sum = _mm256_add_epi32(*sum, terms);
                             }
                         }
                     }
                     for (products, sums) in products.iter_mut().zip(sums) {
-                        products[half..half + 4].copy_from_slice(&sums);
+                        for (product, sum) in products[part * VECTORS..].iter_mut().zip(sums) {
+                            let sum = if BYTES { _mm256_madd_epi16(sum, ones) } else { sum };
+                            *product = _mm256_add_epi32(*product, sum);
+                        }
                     }
                 }
             }
@@ -247,42 +263,49 @@ mod x86 {
 mod arm {
     use std::arch::aarch64::*;
 
-    use super::{Line, STRIP, Strip};
+    use super::{Line, STRETCH, STRIP, Strip};
 
     fearless_simd::kernel!(
         pub fn neon<const BYTES: bool>(
             _token: Neon,
             rows: Strip,
-            lines: &[Line],
+            panel: &[Line],
             products: &mut [Line; STRIP],
         ) {
-            let lines: &[[int32x4_t; 16]] = bytemuck::cast_slice(lines);
-            let products: &mut [[int32x4_t; 16]] = bytemuck::cast_slice_mut(products);
-            let rows = rows.map(|row| &row[..lines.len()]);
-            for first in (0..16).step_by(2) {
-                // Each point has two partial sums, so four points take two vectors.
-                let mut sums = [[[vdupq_n_s32(0); 2]; 2]; STRIP];
-                for (at, line) in lines.iter().enumerate() {
-                    for (sums, row) in sums.iter_mut().zip(rows) {
-                        let word = vdupq_n_s32(row[at]);
-                        for ([low, high], &others) in sums.iter_mut().zip(&line[first..first + 2]) {
-                            if BYTES {
-                                let (a, b) =
-                                    (vreinterpretq_s8_s32(word), vreinterpretq_s8_s32(others));
-                                *low = vpadalq_s16(*low, vmull_s8(vget_low_s8(a), vget_low_s8(b)));
-                                *high = vpadalq_s16(*high, vmull_high_s8(a, b));
-                            } else {
-                                let (a, b) =
-                                    (vreinterpretq_s16_s32(word), vreinterpretq_s16_s32(others));
-                                *low = vmlal_s16(*low, vget_low_s16(a), vget_low_s16(b));
-                                *high = vmlal_high_s16(*high, a, b);
+            let lines: &[[int32x4_t; 16]] = bytemuck::cast_slice(panel);
+            let products: &mut [[int32x4_t; 16]; STRIP] = bytemuck::cast_mut(products);
+            let (zero, flips) = (vdupq_n_s32(0), vdupq_n_s8(i8::MIN));
+            products.fill([zero; 16]);
+            // Each point has a partial sum for each code of a word, so four points take two vectors.
+            let add = |[low, high]: [int32x4_t; 2], word, others| {
+                if BYTES {
+                    let a = vreinterpretq_s8_s32(word);
+                    let b = veorq_s8(vreinterpretq_s8_s32(others), flips);
+                    let low = vmlal_s8(vreinterpretq_s16_s32(low), vget_low_s8(a), vget_low_s8(b));
+                    let high = vmlal_high_s8(vreinterpretq_s16_s32(high), a, b);
+                    [vreinterpretq_s32_s16(low), vreinterpretq_s32_s16(high)]
+                } else {
+                    let (a, b) = (vreinterpretq_s16_s32(word), vreinterpretq_s16_s32(others));
+                    [vmlal_s16(low, vget_low_s16(a), vget_low_s16(b)), vmlal_high_s16(high, a, b)]
+                }
+            };
+            let widened =
+                |sums| if BYTES { vpaddlq_s16(vreinterpretq_s16_s32(sums)) } else { sums };
+            for (number, stretch) in lines.chunks(STRETCH).enumerate() {
+                let words = rows.map(|row| &row[number * STRETCH..][..stretch.len()]);
+                for first in (0..16).step_by(2) {
+                    let mut sums = [[[zero; 2]; 2]; STRIP];
+                    for (at, line) in stretch.iter().enumerate() {
+                        for (sums, words) in sums.iter_mut().zip(words) {
+                            for (sum, &others) in sums.iter_mut().zip(&line[first..first + 2]) {
+                                *sum = add(*sum, vdupq_n_s32(words[at]), others);
                             }
                         }
                     }
-                }
-                for (products, sums) in products.iter_mut().zip(sums) {
-                    for (product, [low, high]) in products[first..].iter_mut().zip(sums) {
-                        *product = vpaddq_s32(low, high);
+                    for (products, sums) in products.iter_mut().zip(sums) {
+                        for (product, [low, high]) in products[first..].iter_mut().zip(sums) {
+                            *product = vaddq_s32(*product, vpaddq_s32(widened(low), widened(high)));
+                        }
                     }
                 }
             }
@@ -297,54 +320,65 @@ mod tests {
     use super::*;
     use crate::Instructions;
 
+    /// Codes that keep the rules. They lie at the limits, with signs that add up, if `is_extreme`.
+    fn codes(width: Width, words: usize, is_extreme: bool, rng: &mut StdRng) -> Vec<i32> {
+        let (sign, kind) = (if rng.random() { 1 } else { -1 }, rng.random_range(0..3));
+        let mut word = |at: usize| match (width, is_extreme) {
+            (Width::Byte, true) => {
+                let half: [i8; 2] = match (kind, at % STRETCH) {
+                    (0, 0) => [127, -127],
+                    (1, 0) => [127, 1],
+                    (1, 1..3) => [64, 64],
+                    (2, 0) => [31, 32],
+                    (2, _) => [32, 32],
+                    _ => [0, 0],
+                };
+                bytemuck::cast([half.map(|code| sign * code); 2])
+            }
+            (Width::Byte, false) => bytemuck::cast([(); 4].map(|()| rng.random_range(-31..32i8))),
+            (Width::TwoBytes, true) => bytemuck::cast([i16::from(sign) * i16::MAX; 2]),
+            (Width::TwoBytes, false) => rng.random(),
+        };
+        (0..words).map(&mut word).collect()
+    }
+
     #[test]
     fn every_instruction_set_gives_the_plain_sums() {
         let mut rng = StdRng::seed_from_u64(0);
-        for (width, words, is_extreme) in
-            [Width::Byte, Width::TwoBytes].into_iter().flat_map(|width| {
-                [(width, 1, false), (width, 97, false), (width, 5000, true), (width, 3, true)]
-            })
+        let sizes = [(1, false), (97, false), (5000, true), (3, true), (16, true)];
+        for (width, (words, is_extreme)) in
+            [Width::Byte, Width::TwoBytes].into_iter().flat_map(|at| sizes.map(|size| (at, size)))
         {
-            let mut word = || -> i32 {
-                let mut code = |most: i32| match is_extreme {
-                    true => [-most, most, most][rng.random_range(0..3)],
-                    false => rng.random_range(-most..=most),
-                };
-                match width {
-                    Width::Byte => bytemuck::cast([(); 4].map(|()| code(127) as i8)),
-                    Width::TwoBytes => bytemuck::cast([(); 2].map(|()| code(32767) as i16)),
-                }
+            let mut rows = [(); STRIP].map(|()| codes(width, words, is_extreme, &mut rng));
+            for row in &mut rows {
+                row.resize(with_starts(words), 0);
+                set_starts(row, words);
+            }
+            let points = [(); PANEL].map(|()| codes(width, words, is_extreme, &mut rng));
+            let line = |at: usize| Line(points.each_ref().map(|point| point[at] ^ width.flips()));
+            let panel: Vec<_> = (0..words).map(line).collect();
+            let plain = |row: &[i32], point: &[i32]| {
+                let [row, point] =
+                    [row, point].map(|all| all.iter().flat_map(|&at| width.unpack(at)));
+                row.zip(point).fold(0i32, |sum, (a, b)| sum.wrapping_add(a * b))
             };
-            let rows = [(); STRIP].map(|()| (0..words).map(|_| word()).collect::<Vec<_>>());
-            let mut panel: Vec<_> =
-                (0..=words).map(|_| Line([(); PANEL].map(|()| word()))).collect();
-            let codes = |panel: &[Line], point: usize| -> Vec<i32> {
-                panel[1..].iter().flat_map(|line| width.unpack(line.0[point])).collect()
-            };
-            panel[0].0 = std::array::from_fn(|point| {
-                codes(&panel, point).iter().sum::<i32>().wrapping_mul(-128)
-            });
+            let expected = rows.each_ref().map(|row| points.each_ref().map(|at| plain(row, at)));
             for instructions in [Instructions::Scalar, Instructions::Avx2, Instructions::Widest] {
-                let multiplier = Multiplier::new(instructions.detect(), width);
-                let flipped = rows.clone().map(|row| {
-                    row.iter().map(|word| word ^ multiplier.row_flips()).collect::<Vec<_>>()
-                });
-                let mut products = [Line::zeroed(); STRIP];
-                multiplier.multiply(
-                    flipped.each_ref().map(|row| &row[..]),
-                    STRIP,
-                    &panel,
-                    &mut products,
-                );
-                for (row, products) in rows.iter().zip(products) {
-                    for (point, product) in products.0.into_iter().enumerate() {
-                        let terms = row
-                            .iter()
-                            .flat_map(|&word| width.unpack(word))
-                            .zip(codes(&panel, point));
-                        let expected: i64 = terms.map(|(a, b)| i64::from(a * b)).sum();
-                        assert_eq!(product, expected as i32, "{width:?} {words} {instructions:?}");
-                    }
+                for count in [1, 2, 3, STRIP] {
+                    let mut products = [Line([7; PANEL]); STRIP];
+                    let strip = rows.each_ref().map(|row| &row[..]);
+                    Multiplier::new(instructions.detect(), width).multiply(
+                        strip,
+                        count,
+                        &panel,
+                        &mut products,
+                    );
+                    let found = products.map(|line| line.0);
+                    assert_eq!(
+                        found[..count],
+                        expected[..count],
+                        "{width:?} {words} {instructions:?}"
+                    );
                 }
             }
         }
