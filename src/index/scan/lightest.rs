@@ -160,21 +160,29 @@ impl Round<'_> {
         const FIRST: usize = 8;
         let Self { scanner, components, .. } = *self;
         if hits.len() > FIRST {
-            hits.select_nth_unstable_by(FIRST, |a, b| a.low.total_cmp(&b.low));
+            let rest = hits.select_nth_unstable_by(FIRST, |a, b| a.low.total_cmp(&b.low)).2;
+            rest.sort_unstable_by_key(|hit| hit.row);
         }
-        for &Hit { row, point: to, low, high } in &*hits {
-            let (limit, from) =
-                (&mut row_limits[row as usize], batch.point(row as usize).unwrap_or(NONE));
+        let (mut others, mut keys) = (Vec::new(), Vec::new());
+        for hits in hits.chunk_by(|a, b| a.row == b.row) {
+            let row = hits[0].row as usize;
+            let from = batch.point(row).unwrap_or(NONE);
+            row_limits[row] = scanner.scan.above(components.bound(from));
             // A pair that is surely within either end's core key is in that one's list.
-            if low > *limit || high < self.cores[from as usize].max(self.cores[to as usize]) {
+            let is_open = |hit: &&Hit| {
+                hit.low <= row_limits[row]
+                    && hit.high >= self.cores[from as usize].max(self.cores[hit.point as usize])
+            };
+            others.clear();
+            others.extend(hits.iter().filter(is_open).map(|hit| hit.point));
+            if others.is_empty() {
                 continue;
             }
-            *limit = scanner.scan.above(components.bound(from));
-            if low <= *limit {
-                let mut key = [0.0];
-                scanner.keys_from(batch.origin(row as usize, scanner), &[to], &mut key)?;
-                let edge = Edge { from, to, key: key[0] };
-                if components.is_unlisted(edge) && edge.key <= components.bound(from) {
+            let (origin, bound) = (batch.origin(row, scanner), components.bound(from));
+            scanner.keys_within(origin, bound, &mut others, &mut keys)?;
+            for (&to, &key) in others.iter().zip(&keys) {
+                let edge = Edge { from, to, key };
+                if components.is_unlisted(edge) && key <= components.bound(from) {
                     findings.record(edge, components);
                 }
             }

@@ -213,6 +213,27 @@ impl Scanner<'_> {
         self.points.keys(self.formula, origin, &self.rows_of(points), keys)
     }
 
+    /// Sets `keys` to the exact keys from `origin` to some points, after dropping those points that an
+    /// estimate shows to be beyond `bound`.
+    fn keys_within(
+        &self,
+        origin: Origin,
+        bound: f64,
+        points: &mut Vec<u32>,
+        keys: &mut Vec<f64>,
+    ) -> Result<()> {
+        self.points.with_origin(origin, |from| {
+            keys.resize(points.len(), 0.0);
+            if let Some(squares) = self.scan.squares() {
+                self.points.estimate(from, &squares.factors, &self.rows_of(points), keys)?;
+                let mut lows = keys.iter().map(|&sum| squares.keys_around(sum)[0]);
+                points.retain(|_| lows.next().is_some_and(|low| low <= bound));
+                keys.truncate(points.len());
+            }
+            self.keys_from(Origin::Coordinates(from), points, keys)
+        })
+    }
+
     /// The most rows for one batch, whose coordinates then take at most 4 MB.
     pub fn most_rows(&self) -> usize {
         ((1 << 19) / self.points.columns()).max(48)

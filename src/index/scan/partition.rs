@@ -26,8 +26,15 @@ const PLANE_ROWS: usize = 8 * TILE;
 /// wide tile of a narrow one.
 const STRAY: f64 = 8.0;
 
-/// A tile ends with its cell if the key to the next centre is this many times the cells' median keys.
+/// A tile ends with its bunch if the key to the next centre is this many times their median keys.
 const BREAK: f64 = 3.0;
+
+/// A clump is cut out of its cell if the keys from one of its points jump by this factor at its edge.
+const JUMP: f64 = 3.0;
+
+/// A smaller clump would cost more as a tile than it saves. So would one below a quarter of the root of
+/// the number of rows, as the [gaps](super::gaps) take memory for each pair of tiles.
+const LEAST_CLUMP: usize = 48;
 
 const SAMPLE: usize = 48;
 const REFINEMENTS: usize = 2;
@@ -51,6 +58,14 @@ struct Plane<'a> {
     means: [Vec<f64>; 2],
     /// A factor of one for each column.
     ones: &'a [f64],
+}
+
+/// Rows that lie together: a cell, or a clump within one.
+struct Bunch {
+    centre: Vec<f64>,
+    /// The median key to the centre.
+    median: f64,
+    rows: Vec<u32>,
 }
 
 impl Tiling {
@@ -95,22 +110,17 @@ impl Tiling {
         let members = Run::grouped(cells.len(), homes.zip(rows.iter().copied()))?;
         let centres = cells.centres.chunks_exact(points.columns());
         let tasks = centres.enumerate().filter(|&(cell, _)| !members.list(cell).is_empty());
+        let least = LEAST_CLUMP.max(rows.len().isqrt() / 4);
         let parts = workers.map(tasks, |(cell, centre)| {
-            let (rows, mut keys) = (members.list(cell), vec![0.0; members.list(cell).len()]);
-            points.estimate(centre, &squares.factors, rows, &mut keys)?;
-            let median = *keys.clone().select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1;
-            let mut sides = [Vec::new(), Vec::new()];
-            for (&row, key) in rows.iter().zip(keys) {
-                sides[usize::from(key > STRAY * median)].push(row);
-            }
-            Ok((centre, median, sides))
+            Bunch::of_cell(members.list(cell), centre, least, points, squares)
         })?;
-        let (mut near, mut strays, mut ends) = (Vec::new(), Vec::new(), Vec::new());
-        for (at, (centre, median, [own, far])) in parts.iter().enumerate() {
-            near.extend(own);
-            strays.extend(far);
-            if parts.get(at + 1).is_none_or(|(next, other, _)| {
-                squares.between(centre, next) > BREAK * median.min(*other)
+        let (bunches, strays): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        let (bunches, strays) = (bunches.iter().flatten().collect::<Vec<_>>(), strays.concat());
+        let (mut near, mut ends) = (Vec::new(), Vec::new());
+        for (at, own) in bunches.iter().enumerate() {
+            near.extend(&own.rows);
+            if bunches.get(at + 1).is_none_or(|next| {
+                squares.between(&own.centre, &next.centre) > BREAK * own.median.min(next.median)
             }) {
                 ends.push(near.len());
             }
@@ -198,6 +208,52 @@ impl Tiling {
 
     pub fn tile_of(&self, point: usize) -> usize {
         self.starts.partition_point(|&start| start <= point) - 1
+    }
+}
+
+impl Bunch {
+    /// Returns the bunches of a cell, and its strays. Clumps of at least `least` rows are cut out one by
+    /// one, each around the row that is nearest to the centre.
+    fn of_cell(
+        rows: &[u32],
+        centre: &[f64],
+        least: usize,
+        points: Points,
+        squares: &Squares,
+    ) -> Result<(Vec<Self>, Vec<u32>)> {
+        let by_key = |from: &[f64], rows: &[u32]| -> Result<Vec<(f64, u32)>> {
+            let mut keys = vec![0.0; rows.len()];
+            points.estimate(from, &squares.factors, rows, &mut keys)?;
+            let mut keyed: Vec<_> = keys.into_iter().zip(rows.iter().copied()).collect();
+            keyed.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+            Ok(keyed)
+        };
+        let rows_of = |keyed: &[(f64, u32)]| {
+            let mut rows: Vec<u32> = keyed.iter().map(|&(_, row)| row).collect();
+            rows.sort_unstable();
+            rows
+        };
+        let (mut bunches, mut rest) = (Vec::new(), by_key(centre, rows)?);
+        while rest.len() >= least {
+            let leader = points.read(&[rest[0].1], &mut Vec::new())?.to_vec();
+            let keyed = by_key(&leader, &rows_of(&rest))?;
+            let end = match (least..keyed.len()).find(|&at| keyed[at].0 > JUMP * keyed[at - 1].0) {
+                Some(end) => end,
+                None if bunches.is_empty() => break,
+                None => keyed.len(),
+            };
+            // Two rows of a clump are twice as far apart, in keys, as each is from its mean.
+            let (rows, median) = (rows_of(&keyed[..end]), keyed[end / 2].0 / 2.0);
+            rest.retain(|(_, row)| rows.binary_search(row).is_err());
+            bunches.push(Self { centre: leader, median, rows });
+        }
+        if bunches.is_empty() {
+            let median = rest[rest.len() / 2].0;
+            let strays = rest.split_off(rest.partition_point(|&(key, _)| key <= STRAY * median));
+            bunches.push(Self { centre: centre.to_vec(), median, rows: rows_of(&rest) });
+            rest = strays;
+        }
+        Ok((bunches, rows_of(&rest)))
     }
 }
 
