@@ -79,11 +79,15 @@ def _answer(describe: Callable[[Any], Source], request: bytes, *shards: Any) -> 
 
     def opened(block: Block, common: bytes, own: bytes, name: str) -> tuple[_native.Shard, Source]:
         if name not in block.derived:
-            block.derived.setdefault(name, (_native.Shard(common, own), describe(block.rows)))
+            kept = next(filter(None, (other.visitor.get(name) for other in shards[::4])), None)
+            index = kept or _native.Shard(common, own)
+            block.derived.setdefault(name, (index, describe(block.rows)))
         found: tuple[_native.Shard, Source] = block.derived[name]
         return found
 
     first, second = opened(*shards[:4]), opened(*shards[4:]) if shards[4:] else None
+    if second:
+        shards[0].visitor, shards[4].visitor = {shards[7]: second[0]}, {shards[3]: first[0]}
     worker = get_worker()
     report = partial(_stop_if_cancelled, worker.state.tasks.get(worker.get_current_task()))
     return _native.answer(first, second, request, Resources(1, report))

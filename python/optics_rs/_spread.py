@@ -37,13 +37,16 @@ class Block:
 
     def __init__(self, rows: NDArray[Any]) -> None:
         self.rows, self.derived = rows, dict[str, Any]()
+        #: The index of the last block that met this one. Dask drops a copy of a block as soon as no
+        #: task needs it, and the next round of the spanning tree often fetches it again.
+        self.visitor = dict[str, Any]()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Block, (self.rows,)
 
     def __sizeof__(self) -> int:
-        # Codes take a byte for each value.
-        return self.rows.nbytes + self.rows.size
+        # Each of the two indexes takes a byte for each value.
+        return self.rows.nbytes + 2 * self.rows.size
 
 
 class Remade:
@@ -96,13 +99,6 @@ class SpreadRows:
         blocks = [Remade(partial(_same, future)) for future in futures]
         return cls(client, blocks, list(parts.chunks[0]), X.shape[1], dtype)
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future:
-        """Arguments that are `Remade` arrive as their values."""
-        _check_running(self.client)
-        given = [value() if isinstance(value, Remade) else value for value in arguments]
-        key = f"optics_rs.{function.__name__.lstrip('_')}-{uuid.uuid4().hex}"
-        return self.client.submit(function, *given, key=key)
-
     def gather(self, calls: list[tuple[Any, ...]]) -> list[Any]:
         """The results of some calls, each a function and its arguments."""
         requests, results = Calls(self), dict[int, Any]()
@@ -131,8 +127,8 @@ class SpreadRows:
         if len(parts) == 1 and len(rows) == self.lengths[self.blocks.index(parts[0][0])]:
             return parts[0][0]
         # These closures must not keep this object, which would then outlive its model.
-        bare = SpreadRows(self.client, [], [], 0, self.dtype)
-        made = Remade(lambda: bare.submit(_joined, *(bare.submit(_taken, *at) for at in parts)))
+        submit = partial(_submit, self.client)
+        made = Remade(lambda: submit(_joined, *(submit(_taken, *part) for part in parts)))
         return self._regrouped.setdefault(hashlib.sha256(rows.tobytes()).digest(), made)
 
     def where(self, is_kept: NDArray[np.bool_]) -> SpreadRows:
@@ -175,7 +171,7 @@ class Calls:
         self._done = queue.SimpleQueue[int]()
 
     def start(self, tag: int, call: tuple[Any, ...], tries: int = 1) -> None:
-        future, done = self._rows.submit(*call), self._done
+        future, done = _submit(self._rows.client, *call), self._done
         self._running[tag] = future, call, tries
         future.add_done_callback(lambda _: done.put(tag))
 
@@ -201,6 +197,14 @@ class Calls:
         futures, self._running = [future for future, *_ in self._running.values()], {}
         if futures and self._rows.client.status == "running":
             self._rows.client.cancel(futures)
+
+
+def _submit(client: Any, function: Callable[..., Any], *arguments: Any) -> Future:
+    """Arguments that are `Remade` arrive as their values."""
+    _check_running(client)
+    given = [value() if isinstance(value, Remade) else value for value in arguments]
+    key = f"optics_rs.{function.__name__.lstrip('_')}-{uuid.uuid4().hex}"
+    return client.submit(function, *given, key=key)
 
 
 def _check_running(client: Any) -> None:

@@ -16,8 +16,11 @@ use crate::runtime::{Workers, memory};
 /// The most points that one thread searches at once.
 const MOST_ROWS: usize = 96;
 
-/// The offers that may wait for their point's visit, on average for each point.
-const WAITING: usize = 64;
+/// The offers that may wait for their point's visit, on average for each point. A wide row is dear to
+/// search again, so its offers may take as much memory as it does in single precision.
+fn most_waiting(scanner: &Scanner) -> usize {
+    (scanner.points.columns() / 2).clamp(64, 256)
+}
 
 pub(crate) struct ScanOffers<'a> {
     scanner: &'a Scanner<'a>,
@@ -44,7 +47,7 @@ impl<'a> ScanOffers<'a> {
         workers: &'a Workers,
     ) -> Result<Self> {
         let len = scanner.rows().len();
-        memory::expect(len, 64 + 2 * WAITING * size_of::<Entry>())?;
+        memory::expect(len, 64 + 2 * most_waiting(scanner) * size_of::<Entry>())?;
         Ok(Self {
             scanner,
             density,
@@ -60,7 +63,8 @@ impl<'a> ScanOffers<'a> {
     }
 
     fn search(&mut self, point: u32, seeds: &Seeds) -> Result<()> {
-        let (threads, budget) = (self.workers.threads(), WAITING * self.held.len());
+        let (threads, budget) =
+            (self.workers.threads(), most_waiting(self.scanner) * self.held.len());
         if self.waiting > budget {
             self.drop_beaten_offers(budget);
         }
@@ -88,17 +92,22 @@ impl<'a> ScanOffers<'a> {
         Ok(())
     }
 
-    /// Makes room. If that is not enough, the searched points are forgotten, and searched again.
+    /// Makes room. If that is not enough, the points with the most offers are forgotten, and searched again.
     fn drop_beaten_offers(&mut self, budget: usize) {
         for (core_key, offers) in self.searched.values_mut() {
             let may_win = |to: usize, low: f32| low <= self.limits[to] && *core_key < self.held[to];
             offers.retain(|offer| may_win(offer.point() as usize, offer.low()));
             offers.shrink_to_fit();
         }
-        self.waiting = self.searched.values().map(|(_, offers)| offers.len()).sum();
-        if 2 * self.waiting > budget {
-            self.searched.clear();
-            (self.waiting, self.batch_size) = (0, self.batch_size.div_ceil(2));
+        let mut sizes: Vec<_> =
+            self.searched.iter().map(|(&point, (_, offers))| (offers.len(), point)).collect();
+        sizes.sort_unstable();
+        self.waiting = sizes.iter().map(|&(size, _)| size).sum();
+        while 4 * self.waiting > 3 * budget
+            && let Some((size, point)) = sizes.pop()
+        {
+            self.searched.remove(&point);
+            self.waiting -= size;
         }
     }
 }

@@ -57,6 +57,9 @@ pub(crate) struct Spread {
     pub(super) places: Vec<Place>,
     /// The key that a floor or a limit of one stands for.
     pub(super) unit: f64,
+    /// Whether there are so many shards that several form one group. A floor for each would make the
+    /// client's memory grow with the square of the rows.
+    pub(super) shares_groups: bool,
 }
 
 /// Which rows make up each shard: all of them in ascending order, and which of them are points.
@@ -154,16 +157,22 @@ impl Spread {
         typical_size: usize,
         workers: &Workers,
     ) -> Result<Self> {
-        let groups = Floors::most_groups(geometry.columns()).div_ceil(parts.len());
+        let most_groups = Floors::most_groups(geometry.columns());
+        let (groups, shares_groups) =
+            (most_groups.div_ceil(parts.len()), parts.len() > most_groups);
         let common = encode(&Common { geometry: geometry.clone(), typical_size, groups, cells });
         let open = |(rows, own): &(Vec<u32>, Own)| shards.open(rows, [common.clone(), encode(own)]);
         let numbers: Vec<usize> = parts.iter().map(open).collect::<Result<_>>()?;
         workers.begin("indexing", numbers.len());
         let answers: Vec<messages::Points> =
             ask_each(shards, &numbers, |_| Request::Points, workers)?;
-        let mut spread = Self { rows: Vec::new(), places: Vec::new(), unit: answers[0].unit };
+        let mut spread =
+            Self { rows: Vec::new(), places: Vec::new(), unit: answers[0].unit, shares_groups };
         for ((number, answer), (rows, _)) in numbers.into_iter().zip(answers).zip(parts) {
-            let first = spread.places.last().map_or(0, |place| place.groups.end);
+            let first = match shares_groups {
+                true => spread.places.len() * most_groups / parts.len(),
+                false => spread.places.last().map_or(0, |place| place.groups.end),
+            };
             let points = spread.rows.len()..spread.rows.len() + answer.rows.len();
             spread.places.push(Place { number, points, groups: first..first + answer.groups });
             memory::grow(&mut spread.rows, answer.rows.len())?;

@@ -12,6 +12,8 @@ mod index;
 mod messages;
 mod search;
 mod shard;
+#[cfg(test)]
+mod tests;
 
 use serde::de::DeserializeOwned;
 

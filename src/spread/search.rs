@@ -45,6 +45,14 @@ fn point_of(pair: [&Place; 2], number: u32) -> u32 {
     }
 }
 
+/// Each pair of so many shards once. Shards meet themselves and then the next one, which holds the most
+/// similar rows, so that their limits are tight early. Then one shard at a time visits all later ones,
+/// which can stay where they are.
+fn pairs_in_order(count: usize) -> impl Iterator<Item = [usize; 2]> {
+    let near = (0..2).flat_map(move |gap| (gap..count).map(move |b| [b - gap, b]));
+    near.chain((0..count).flat_map(move |a| (a + 2..count).map(move |b| [a, b])))
+}
+
 fn numbers(points: &Range<usize>) -> Range<u32> {
     points.start as u32..points.end as u32
 }
@@ -187,22 +195,21 @@ impl Index for SpreadSearch<'_> {
         _: &Budget,
         workers: &Workers,
     ) -> Result<Option<Neighbourhoods>> {
-        let (Spread { places, unit, rows }, shards) = (self.spread, self.rows.shards);
+        let (Spread { places, unit, rows, .. }, shards) = (self.spread, self.rows.shards);
         let (len, count, floors) = (rows.len(), places.len(), self.spread.floors(workers)?);
         memory::expect(len, 48 + 2 * size_of::<(u32, f64)>() * density.typical_size.min(len))?;
         let limit = |key: f64| ((key / unit) as f32).next_up().min(f32::MAX);
         let mut state = (vec![Held::new(); len], vec![limit(density.max_key); len]);
 
-        // Each shard meets itself first, which gives its points a limit. If requests are few, those for
-        // two shards are halved, to take as long as those for one and leave no worker with the last.
+        // If requests are few, those for two shards are halved, to take as long as those for one and
+        // leave no worker with the last.
         let is_halved = count * count < FEW_REQUESTS * shards.slots();
-        let halves = |gap| spans(2, if gap > 0 && is_halved { 1 } else { 2 });
-        let tasks = (0..count).flat_map(|gap| {
-            let pairs = places.iter().zip(&places[gap..]);
-            pairs.flat_map(move |(a, b)| halves(gap).map(move |halves| ([a, b], halves)))
-        });
-        workers
-            .begin("neighbours", if is_halved { count * count } else { count * (count + 1) / 2 });
+        let mut tasks = Vec::new();
+        for [a, b] in pairs_in_order(count) {
+            let halves = spans(2, if a != b && is_halved { 1 } else { 2 });
+            tasks.extend(halves.map(|halves| ([&places[a], &places[b]], halves)));
+        }
+        workers.begin("neighbours", tasks.len());
         type State = (Vec<Held>, Vec<f32>);
         let make = |(_, limits): &mut State, (pair, halves): &mut ([&Place; 2], Range<usize>)| {
             let request = Request::Join {
@@ -213,7 +220,7 @@ impl Index for SpreadSearch<'_> {
             Ok(Some((pair.map(|place| place.number), request)))
         };
         let mut pool = Pool::default();
-        let hear = |(held, limits): &mut State, (pair, _): ([&Place; 2], _), joined: Joined| {
+        let mut hear = |(held, limits): &mut State, (pair, _): ([&Place; 2], _), joined: Joined| {
             for (bits, [own, other]) in joined.floors.iter().zip([pair, [pair[1], pair[0]]]) {
                 floors.import(other.groups.clone(), numbers(&own.points), bits);
             }
@@ -229,7 +236,12 @@ impl Index for SpreadSearch<'_> {
             }
             Ok(())
         };
-        exchange(shards, &mut state, tasks, make, hear, workers)?;
+        // A request costs a quarter more if a shard has no limits yet. So the others wait for the
+        // self-joins, unless that would leave workers idle.
+        let later = tasks.split_off(if count >= shards.slots() { count } else { 0 });
+        for tasks in [tasks, later] {
+            exchange(shards, &mut state, tasks, make, &mut hear, workers)?;
+        }
 
         workers.begin("core distances", len);
         let (mut held, mut core_keys) = (state.0, vec![0.0; len]);
@@ -260,10 +272,9 @@ impl Index for SpreadSearch<'_> {
     ) -> Result<Vec<Findings>> {
         let (Spread { places, unit, .. }, floors) = (self.spread, components.floors);
         let floor = |group: usize, point: u32| f64::from(floors.get(group, point)) * unit;
-        let count = places.len();
-        let pair =
-            |gap: usize, own: usize| ([&places[own], &places[(own + gap) % count]], Vec::new());
-        let tasks = (0..count).flat_map(|gap| (0..count).map(move |own| pair(gap, own)));
+        let both_ways = pairs_in_order(places.len())
+            .flat_map(|[a, b]| [[a, b], [b, a]].into_iter().take(if a == b { 1 } else { 2 }));
+        let tasks = both_ways.map(|pair| (pair.map(|at| &places[at]), Vec::new()));
         let make = |_: &mut Findings, (pair, chosen): &mut ([&Place; 2], Vec<u32>)| {
             let ([own, other], before) =
                 (*pair, |end| searchers.partition_point(|&at| (at as usize) < end));
@@ -290,8 +301,8 @@ impl Index for SpreadSearch<'_> {
         };
         let hear =
             |findings: &mut Findings, (pair, chosen): ([&Place; 2], Vec<u32>), found: Lightest| {
-                // A look raises floors, so the old ones are cleared.
-                for group in pair[1].groups.clone() {
+                // A look at a whole group raises its floors, so the old ones are cleared.
+                for group in pair[1].groups.clone().filter(|_| !self.spread.shares_groups) {
                     chosen.iter().for_each(|&point| floors.set(group, point, f32::INFINITY));
                 }
                 floors.import(pair[1].groups.clone(), chosen.iter().copied(), &found.floors);

@@ -158,7 +158,7 @@ impl Coder {
     ) -> Option<Rounded> {
         /// Adding this to a small number leaves it, rounded, in the last bits.
         const SHIFT: f32 = (3 << 22) as f32;
-        scratch.resize(row.len().next_multiple_of(2 * LANES), 0.0);
+        scratch.resize(row.len().next_multiple_of(4 * STRETCH), 0.0);
         scratch[row.len()..].fill(0.0);
         for ((value, &given), (&centre, &factor)) in
             scratch.iter_mut().zip(row).zip(centre.iter().zip(&squares.factors))
@@ -222,24 +222,24 @@ fn peak(chunks: &[[f32; LANES]]) -> f32 {
 /// moves each code by up to a half, so a pair by 1, and a vector of 32 by less than 3.
 #[inline(always)]
 fn byte_step(chunks: &[[f32; LANES]]) -> f32 {
-    const { assert!(2 * LANES == 4 * STRETCH) };
-    let (mut pairs, mut longest) = ([0; LANES / 2], 0f32);
-    for [first, second] in chunks.as_chunks().0 {
-        let mut squares = [0.0; LANES];
-        for lane in 0..LANES {
-            squares[lane] = first[lane] * first[lane] + second[lane] * second[lane];
+    let (mut pairs, mut longest) = ([0; LANES], [0.0; 2]);
+    for stretch in chunks.as_flattened().as_chunks::<{ 4 * STRETCH }>().0 {
+        let mut squares = [0.0; 8];
+        for values in stretch.as_chunks::<8>().0 {
+            (0..8).for_each(|lane| squares[lane] += values[lane] * values[lane]);
         }
-        for half in [16, 8, 4] {
-            (0..half).for_each(|lane| squares[lane] += squares[lane + half]);
-        }
-        longest = longest.max(squares[0] + squares[1]).max(squares[2] + squares[3]);
-        for chunk in [first, second] {
-            for (peak, [a, b]) in pairs.iter_mut().zip(chunk.as_chunks().0) {
-                *peak = (a + b).abs().to_bits().max(*peak);
-            }
+        for (longest, at) in longest.iter_mut().zip([0, 2]) {
+            let sum: f32 = (squares[at] + squares[at + 4]) + (squares[at + 1] + squares[at + 5]);
+            *longest = if sum > *longest { sum } else { *longest };
         }
     }
-    let pair = f32::from_bits(pairs.into_iter().fold(0, u32::max));
+    for chunk in chunks {
+        for lane in 0..LANES {
+            pairs[lane] = (chunk[lane] + chunk[lane ^ 1]).abs().to_bits().max(pairs[lane]);
+        }
+    }
+    let (pair, longest) =
+        (f32::from_bits(pairs.into_iter().fold(0, u32::max)), longest[0].max(longest[1]));
     (peak(chunks) / 127.0)
         .max(pair / (LARGEST_PAIR - 1.0))
         .max(longest.sqrt() / (LONGEST_HALVES - 3.0))

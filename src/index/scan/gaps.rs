@@ -26,7 +26,7 @@ const SAMPLE: u64 = 512;
 const TASK: usize = 8;
 
 /// Floors between tiles. It is empty if few could be skipped.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Gaps {
     /// By tile and then by a later one. Where skipping would not pay, the floor is zero.
     floors: Vec<f32>,

@@ -53,7 +53,6 @@ pub(super) struct Join<'a> {
     /// By point: the bits of a number that is not negative.
     limits: Vec<AtomicU32>,
     pub floors: Floors,
-    gaps: Gaps,
 }
 
 pub(super) fn self_join(
@@ -125,6 +124,10 @@ impl<'a> Join<'a> {
         let (scan, sifter) = (scanner.scan, scanner.sifter(density, true));
         let (len, limit) = (scan.tiling.rows.len(), scan.above(density.max_key).to_bits());
         memory::expect(len, 80 + size_of::<Entry>() * sifter.room.min(scan.most_room))?;
+        if scan.probes.is_none() && scan.gaps.get().is_none() {
+            let gaps = Gaps::new(scanner, workers)?;
+            scan.gaps.get_or_init(|| gaps);
+        }
         Ok(Self {
             sifter,
             budget,
@@ -134,11 +137,6 @@ impl<'a> Join<'a> {
             })?,
             limits: workers.tabulate(len, |_| AtomicU32::new(limit))?,
             floors: Floors::new(len, groups, workers)?,
-            gaps: if scan.probes.is_some() {
-                Gaps::default()
-            } else {
-                Gaps::new(scanner, workers)?
-            },
         })
     }
 
@@ -210,7 +208,7 @@ impl<'a> Join<'a> {
         let (scanner, tiling) = (self.sifter.scanner, &self.scan().tiling);
         self.read_limits(tiling.points(own), row_limits);
         self.read_limits(if own == other { 0..0 } else { tiling.points(other) }, column_limits);
-        let floor = self.gaps.floor([own, other]);
+        let floor = self.scan().gap(own, other);
         if row_limits.iter().chain(&*column_limits).all(|&limit| floor > limit) {
             self.lower_floors(own, self.floors.group_of(other), std::iter::repeat(floor));
             self.lower_floors(other, self.floors.group_of(own), std::iter::repeat(floor));

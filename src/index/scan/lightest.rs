@@ -83,6 +83,8 @@ impl Round<'_> {
         let points = searchers.iter().copied();
         let homes =
             scan.probes.as_ref().map(|probes| (probes, probes.homes_of(points, &scan.tiling)));
+        let own_tiles: Vec<usize> =
+            searchers.iter().map(|&point| scan.tiling.tile_of(point as usize)).collect();
         for (group, tiles) in groups {
             open_rows.clear();
             for (row, &point) in (0..).zip(searchers) {
@@ -108,6 +110,14 @@ impl Round<'_> {
                             || probes.reaches(searchers[row as usize], probes.home(tile))
                     });
                 }
+                rows.retain(|&row| {
+                    let gap = scan.gap(own_tiles[row as usize], tile);
+                    let is_near = gap <= row_limits[row as usize];
+                    if !is_near {
+                        floors.lower(group, std::iter::once((searchers[row as usize], gap)));
+                    }
+                    is_near
+                });
                 if rows.is_empty() || components.budget.is_exceeded() {
                     continue;
                 }

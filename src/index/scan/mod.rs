@@ -28,6 +28,8 @@ mod shortlist;
 #[cfg(test)]
 mod tests;
 
+use std::sync::OnceLock;
+
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
@@ -40,6 +42,7 @@ use crate::runtime::Workers;
 use codes::Codes;
 use exact::Exact;
 use frames::Frames;
+use gaps::Gaps;
 use shortlist::Sifter;
 
 pub(crate) use batch::Batch;
@@ -67,6 +70,8 @@ pub(crate) struct Scan {
     /// If there are any, the neighbourhoods and the spanning tree of the points are approximate.
     pub probes: Option<Probes>,
     filter: Filter,
+    /// The first exact self-join measures them.
+    gaps: OnceLock<Gaps>,
     /// The key that a bound of one stands for.
     pub unit: f64,
     /// The candidates that a point is expected to have beyond its neighbours, and the room that a
@@ -113,6 +118,7 @@ impl Scan {
             tiling,
             probes: None,
             filter,
+            gaps: OnceLock::new(),
             unit,
             extra_candidates: 0,
             most_room: (points.columns() / 8).max(52),
@@ -164,7 +170,7 @@ impl Scan {
         let probes = self.probes.as_ref().zip(other.probes.as_ref());
         let probes = probes.map(|(own, other)| own.joined(other));
         let extra_candidates = self.extra_candidates.max(other.extra_candidates);
-        Ok(Self { tiling, probes, filter, extra_candidates, ..*self })
+        Ok(Self { tiling, probes, filter, gaps: OnceLock::new(), extra_candidates, ..*self })
     }
 
     pub fn squares(&self) -> Option<&Squares> {
@@ -176,6 +182,12 @@ impl Scan {
             Filter::Codes(codes) => Some(&codes.frames),
             Filter::Exact(_) => None,
         }
+    }
+
+    /// A lower bound on the keys between two tiles.
+    #[inline(always)]
+    fn gap(&self, a: usize, b: usize) -> f32 {
+        self.gaps.get().map_or(0.0, |gaps| gaps.floor([a.min(b), a.max(b)]))
     }
 
     /// A key in the scan's units, rounded up. It is finite, unlike the padding of a tile.
