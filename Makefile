@@ -7,7 +7,7 @@ SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src -name '*.rs')
 unexport MAKEFLAGS MFLAGS
 export PYO3_PYTHON := $(CURDIR)/$(BIN)/python
 
-.PHONY: demo test test-python test-rust lint docs bench
+.PHONY: demo test test-python test-rust lint docs bench cross
 
 demo: .venv/built .venv/extra-demo
 	$(BIN)/python examples/demo.py
@@ -38,6 +38,20 @@ docs: .venv/built .venv/extra-docs
 # The two variables would hold NumPy, and so the peers, to a slower kernel.
 bench: .venv/built .venv/extra-bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benches/compare.py $(CELLS)
+
+# Other platforms. On Debian: apt-get install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+# Emulation is slow, so the generated cases are a tenth as many.
+ARM := aarch64-unknown-linux-gnu
+CHECKED := x86_64-pc-windows-msvc aarch64-apple-darwin
+cross: export OPTICS_RS_EFFORT ?= 0.1
+cross:
+	rustup target add $(ARM) $(CHECKED)
+	env -u PYO3_PYTHON PYO3_NO_PYTHON=1 cargo check --locked --all-features $(CHECKED:%=--target %)
+	cargo test --locked --features ndarray --tests \
+		--config 'target."cfg(unix)".runner = "qemu-x86_64 -cpu Nehalem"'
+	cargo test --locked --features ndarray --tests --target $(ARM) \
+		--config 'target.$(ARM).linker = "aarch64-linux-gnu-gcc"' \
+		--config 'target.$(ARM).runner = "qemu-aarch64 -L /usr/aarch64-linux-gnu"'
 
 $(BIN)/maturin:
 	$(PYTHON) -m venv .venv

@@ -28,7 +28,7 @@ from optics_rs import HDBSCAN, OPTICS, Clustering, HiCO, _metrics, plot
 
 def examples(count):
     return settings(
-        max_examples=count * int(os.environ.get("OPTICS_RS_EFFORT", 1)),
+        max_examples=math.ceil(count * float(os.environ.get("OPTICS_RS_EFFORT", 1))),
         derandomize=True,
         database=None,
         deadline=None,

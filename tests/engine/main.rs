@@ -21,10 +21,10 @@ fn for_cases(cases: u32, sizes: Range<usize>, check: impl Fn(&Case)) {
 }
 
 fn for_seeds(cases: u32, sizes: Range<usize>, check: impl Fn(u64, usize)) {
-    let effort = std::env::var("OPTICS_RS_EFFORT").map_or(1, |effort| effort.parse().unwrap());
+    let effort = std::env::var("OPTICS_RS_EFFORT").map_or(1f64, |effort| effort.parse().unwrap());
     let config = Config {
-        cases: cases * effort,
-        rng_seed: RngSeed::Fixed(effort.into()),
+        cases: (f64::from(cases) * effort).ceil() as u32,
+        rng_seed: RngSeed::Fixed(effort as u64),
         failure_persistence: None,
         max_shrink_iters: 20,
         ..Config::default()
