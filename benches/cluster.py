@@ -49,9 +49,8 @@ def count_messages():
 
 def compare(names, recall):
     print("| data | local, s | cluster, s | ratio | tasks | workers' time, s ", end="")
-    print(
-        "| client's time, s | between workers, MB | with the client, MB |\n|---" + "|--:" * 8 + "|"
-    )
+    print("| client's time, s | between workers, MB | with the client, MB |")
+    print("|---" + "|--:" * 8 + "|")
     model, messages = (
         optics_rs.OPTICS(min_samples=10, metric="cosine", recall=recall, n_jobs=2),
         count_messages(),

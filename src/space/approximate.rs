@@ -15,8 +15,10 @@ use crate::points::{Duplicates, Masses, Points};
 use crate::runtime::Workers;
 use crate::{Metric, Result};
 
-/// This many cells of each row are kept when its own is found. They mostly spare a second pass.
-const USUAL_DEPTH: usize = 24;
+/// So many of each row's nearest cells are kept when its own is found. They mostly spare a second pass.
+fn usual_depth(cells: &Cells) -> usize {
+    (3 * cells.len().isqrt() / 2).max(24).min(cells.len())
+}
 
 /// Cells for the distinct rows, before it is known whether probing them pays.
 pub(super) struct Draft {
@@ -97,7 +99,7 @@ impl Plan<'_> {
         let duplicates = Duplicates::of_dense(points, |row| formula.collapses(row), workers)?;
         let mut nearest = Vec::new();
         let homes = |cells: &Cells, rows: &[u32]| {
-            nearest = cells.nearest(points, rows, USUAL_DEPTH.min(cells.len()), workers)?;
+            nearest = cells.nearest(points, rows, usual_depth(cells), workers)?;
             Ok(nearest.iter().copied().step_by(nearest.len() / rows.len()).collect())
         };
         let Some(draft) = self.draft(points, geometry, &duplicates, homes)? else {
