@@ -61,6 +61,9 @@ $(BIN)/maturin:
 	VIRTUAL_ENV=$(CURDIR)/.venv $(BIN)/maturin develop --release --locked
 	touch $@
 
+# hdbscan-rs has no wheel for this Python, and builds only with this.
+.venv/extra-bench: export PYO3_USE_ABI3_FORWARD_COMPATIBILITY := 1
+
 # uv installs PyTorch in a small part of the time that pip takes.
 .venv/extra-%: pyproject.toml | .venv/built
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements pyproject.toml --extra $*

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs the last commit in every way that a user can, outside the checkout, and runs the README.
+# Installs the last commit in every way that a user can, outside the checkout. Each install runs the
+# README without the extras, and then with them, together with the page on Dask and PyTorch.
 #
 #   tests/install.sh [wheel] [oldest] [sdist] [git] [crate] [msrv]     (default: all)
 #
@@ -25,23 +26,35 @@ new_environment() { "${1:-python3}" -m venv --clear env; }
 
 install() { env/bin/pip install --quiet --no-compile "$@"; }
 
-# Runs the README's Python blocks, up to the first that draws if matplotlib is missing.
-run_readme() {
+tool() {
+  [ -x builder/bin/uv ] || { python3 -m venv builder && builder/bin/pip install --quiet maturin uv; }
+  echo "$WORK/builder/bin/$1"
+}
+
+# uv installs PyTorch in a small part of the time that pip takes.
+install_extras() {
+  "$(tool uv)" pip install --quiet --python env/bin/python --requirements source/pyproject.toml \
+    --extra plot --extra dask --extra torch "$@"
+}
+
+# Without the extras, it stops at the first block that needs one.
+run_pages() {
   env/bin/python - "$1" <<'PYTHON'
 import doctest, importlib.util, pathlib, re, sys
 import optics_rs
 
 can_plot = importlib.util.find_spec("matplotlib") is not None
-assert can_plot == (sys.argv[1] == "plot")
+assert can_plot == (sys.argv[1] == "extras")
 assert pathlib.Path(optics_rs.__file__).is_relative_to(sys.prefix)
 assert pathlib.Path(optics_rs.__file__).with_name("py.typed").exists()
-text = pathlib.Path("source/README.md").read_text(encoding="utf-8")
+pages = "source/README.md", "source/docs/large.md"
+text = "".join(pathlib.Path(page).read_text(encoding="utf-8") for page in pages)
 ran, variables = 0, {"__name__": "__main__"}
 for code in re.findall(r"^```(?:python|pycon)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
     try:
         exec(doctest.script_from_examples(code) if code.startswith(">>>") else code, variables)
     except ImportError as error:
-        if can_plot or "plot" not in str(error):
+        if can_plot or "optics_rs[" not in str(error):
             raise
         print("Without the extra:", error)
         break
@@ -50,22 +63,22 @@ if can_plot:
     model = optics_rs.OPTICS(min_samples=2).fit([[0], [1], [5], [6]])
     optics_rs.plot.reachability(model).figure.savefig("reachability.png")
 assert ran, "No example of the README ran."
-print(f"{ran} blocks of the README ran, {sys.argv[1]}.")
+print(f"{ran} blocks ran, {sys.argv[1]}.")
 PYTHON
 }
 
-# pip fetches the extra's requirements for the installed package, and builds nothing again.
 try_package() {
   new_environment
   install "$1"
-  run_readme bare
-  install 'optics_rs[plot]'
-  run_readme plot
+  run_pages bare
+  install_extras
+  run_pages extras
 }
 
 maturin_in_source() {
-  [ -x builder/bin/maturin ] || { python3 -m venv builder && builder/bin/pip install --quiet maturin; }
-  (cd source && ../builder/bin/maturin "$@")
+  local maturin
+  maturin=$(tool maturin)
+  (cd source && "$maturin" "$@")
 }
 
 check_wheel() {
@@ -85,10 +98,10 @@ check_git() { try_package "git+file://$WORK/source"; }
 # The wheel of the `wheel` step, with every requirement at its lower bound.
 check_oldest() {
   new_environment "${OLDEST_PYTHON:-python$(declared requires-python pyproject.toml)}"
-  grep -E '^(dependencies|plot) =' source/pyproject.toml | grep -oE '[a-z-]+>=[0-9.]+' |
-    sed 's/>=/==/' | tee oldest.txt
-  install --requirement oldest.txt wheel/optics_rs-*.whl pandas pytest
-  run_readme plot
+  install_extras --resolution lowest-direct
+  install wheel/optics_rs-*.whl hdbscan pandas pillow pytest
+  env/bin/pip freeze | grep -E '^(dask|matplotlib|numpy|scikit-learn|scipy|torch)=='
+  run_pages extras
   # Old libraries warn of each other's deprecations.
   env/bin/pytest --quiet -W ignore::DeprecationWarning source/tests/test_{stored_models,docs}.py
 }
