@@ -88,7 +88,7 @@ def peak():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 
 
-def beyond_memory(rows=40_000, columns=4096):
+def beyond_memory(rows=30_000, columns=4096):
     """The rows are made on the workers, in float64, so that they are large and quick to fit."""
 
     def chunk(block_id):

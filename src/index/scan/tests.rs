@@ -92,12 +92,15 @@ fn check_filters(rows: Dense, metric: &Metric, name: &str, workers: &Workers) ->
 #[test]
 fn the_bounds_hold_the_exact_key() {
     let mut rng = StdRng::seed_from_u64(0);
+    // Without AVX-512, some of these are one and the same.
+    let mut levels = vec![Instructions::Scalar, Instructions::Avx2, Instructions::Widest];
+    levels.dedup_by_key(|level| std::mem::discriminant(&level.detect()));
     for (kind, value) in KINDS {
         for (len, columns) in [(900, 3), (1300, 37), (400, 384), (14, 20_000)] {
             let value = |at| value(at / columns, at % columns, rng.sample(StandardNormal));
             let values: Vec<f64> = (0..len * columns).map(value).collect();
             let rows = Dense::new(&values, columns).unwrap();
-            for instructions in [Instructions::Scalar, Instructions::Avx2, Instructions::Widest] {
+            for &instructions in &levels {
                 for metric in [Metric::Euclidean, Metric::Cosine, Metric::Manhattan] {
                     let name = format!("{kind}, {columns} columns, {metric:?}, {instructions:?}");
                     let runtime = Runtime { instructions, ..Runtime::default() };
