@@ -84,11 +84,11 @@ impl Extractor<'_> {
         })
     }
 
-    pub(super) fn on_plot<T>(&self, job: impl FnOnce(&Plot, &Workers) -> Result<T>) -> Result<T> {
+    pub(super) fn on_plot<T>(&self, job: impl FnOnce(Plot, &Workers) -> Result<T>) -> Result<T> {
         self.run(|workers| {
             let plot = Plot::on(workers, self.ordering, self.reachability)?;
             workers.advance(0)?;
-            job(&plot, workers)
+            job(plot, workers)
         })
     }
 

@@ -51,7 +51,7 @@ impl Plot<'_> {
     ///
     /// Of two spans that overlap in part, the later is left out if it has no label. Otherwise the
     /// earlier is cut short.
-    pub(crate) fn nest(&self, mut given: Vec<Node>, workers: &Workers) -> Result<Clustering> {
+    pub(crate) fn nest(self, mut given: Vec<Node>, workers: &Workers) -> Result<Clustering> {
         memory::expect(given.len(), 16)?;
         if !given.is_sorted_by_key(|node| outermost_first(node.span)) {
             given.sort_by_cached_key(|node| outermost_first(node.span));
@@ -68,13 +68,20 @@ impl Plot<'_> {
         sweep.nodes.truncate(sweep.kept);
         let by_row =
             workers.tabulate(self.len(), |row| sweep.owners[self.positions[row] as usize])?;
-        Clustering::new(by_row, sweep.nodes, workers)
+        let Sweep { nodes, owners, .. } = sweep;
+        drop((owners, self));
+        Clustering::new(by_row, nodes, workers)
     }
 }
 
 /// Orders spans from left to right, each before those inside it.
 pub(super) fn outermost_first([start, end]: [usize; 2]) -> u64 {
     (start as u64) << 32 | u64::from(!(end as u32))
+}
+
+/// The inverse of [`outermost_first`].
+pub(super) fn span_of(key: u64) -> [usize; 2] {
+    [(key >> 32) as usize, !(key as u32) as usize]
 }
 
 /// A pass from left to right, which has reached the position `owners.len()`.

@@ -213,6 +213,22 @@ impl<'a> Workers<'a> {
         Ok(values)
     }
 
+    /// Sorts `items`. Equal ones come in an order that does not depend on the number of threads.
+    pub fn sort_by_key<T: Send, K: Ord>(
+        &self,
+        items: &mut [T],
+        key: impl Fn(&T) -> K + Sync,
+    ) -> Result<()> {
+        memory::expect(items.len(), size_of::<T>())?;
+        self.map(items.chunks_mut(1 << 14), |items| {
+            items.sort_unstable_by_key(&key);
+            Ok(())
+        })?;
+        // This sort finds the sorted stretches, and only merges them.
+        items.sort_by_key(key);
+        Ok(())
+    }
+
     /// The inverse of a permutation of `0..len`.
     pub fn invert(
         &self,
