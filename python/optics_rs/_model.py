@@ -26,6 +26,10 @@ def _order(
     return _native.fit(source_to_fit(X, metric), density, 1.0, allowed)[0]
 
 
+def _is_view(rows: Matrix, X: Any) -> bool:
+    return isinstance(rows, np.ndarray) and np.may_share_memory(rows, X)
+
+
 class OrderingModel(Queries):
     """A fit has three steps: `_prepare`, `_order` and `_adopt`."""
 
@@ -57,17 +61,23 @@ class OrderingModel(Queries):
         array([1., 1., 5.])
         """
         with self._refit() as draft:
-            X, metric, density = draft._prepare(X, sample_weight)
+            # An array of features is copied once the search has freed its memory. Under a function,
+            # which could write to it, that would be too late.
+            is_named = isinstance(self.metric, str) and self.metric != "precomputed"
+            is_copied_late = is_named and isinstance(X, np.ndarray)
+            rows, metric, density = draft._prepare(X, sample_weight, may_copy=not is_copied_late)
             with resources(self.n_jobs, self.verbose) as allowed:
-                order, index = draft._order(X, metric, density, allowed)
-            draft._adopt(order, X, metric, density, index)
+                order, index = draft._order(rows, metric, density, allowed)
+            if is_copied_late and self.copy_X and _is_view(rows, X):
+                rows = rows.copy()
+            draft._adopt(order, rows, metric, density, index)
         return self
 
     def _check_parameters(self) -> None:
         _parameters.check(type(self).__name__, vars(self), metric=_metrics.RULE)
 
     def _prepare(
-        self, X: Any, sample_weight: ArrayLike | None
+        self, X: Any, sample_weight: ArrayLike | None, *, may_copy: bool = True
     ) -> tuple[Matrix, _metrics.Metric, Density]:
         """Check all that can be checked before the search."""
         self._check_parameters()
@@ -78,7 +88,7 @@ class OrderingModel(Queries):
             )
         elif self.eps is not None and self.eps > self.max_eps:
             raise ValueError(f"Specify an epsilon smaller than {self.max_eps}. Got {self.eps}.")
-        X = _metrics.check_rows(X, self.metric, self, copy=self.copy_X)
+        X = _metrics.check_rows(X, self.metric, self, copy=self.copy_X and may_copy)
         density = self._density(X.shape[0], as_weights(sample_weight, X.shape[0]))
         size, weights = self.min_cluster_size, density.sample_weight
         if size is not None and self.cluster_method != "dbscan":
