@@ -1,19 +1,38 @@
 //! Drops the tied spanning-tree edges that the walk cannot take. Whole numbers can make millions.
 //!
-//! Take a *part*: points that are joined by edges below some level. Once the walk has entered it, it
-//! visits them all before it takes an offer at that level. So of the edges at that level between two
-//! parts, only one into the lowest row of either side can be taken. If rows 3 and 8 of one part tie
-//! with rows 5 and 6 of another, the walk crosses into 5 or into 3, and the edge 8–6 is dropped.
+//! # Which ties are needless
 //!
-//! The rounds of the spanning tree supply the parts, as follows.
+//! Fix a level, and call some points a *part* if paths below that level join them. Once the walk has
+//! entered a part, it has a lower offer for some point of it until it has visited them all. So when it
+//! takes an edge of that level between two parts, one is wholly visited and the other untouched. All the
+//! edges between them have then been offered, and the one into the lowest row wins. After that the second
+//! part is visited too, and the other edges are of no use.
 //!
-//! 1. A component merges along its lightest edge, into one that rests or whose own lightest edge is
-//!    no heavier. So the merges of a round lead, by ever lighter edges, to one *root* component.
-//! 2. By induction each component has a root basin. Any of its points reaches that by edges no heavier
-//!    than its own core key and the heaviest merge that its basin has been through.
-//! 3. An edge out of the component left each of the earlier components too, so it is at least as heavy
-//!    as that merge. If it is heavier, the point's part is named after the component. If it is tied,
-//!    the part is named after the component that held the point before the merges at that level.
+//! Either part may come first, so an edge is needed only if it has the lowest row on one side or the
+//! other. Say one part has the rows 3 and 8, another has 5 and 6, and all four edges between them tie.
+//!
+//! | edge | |
+//! |---|---|
+//! | 3–5 | kept: the walk crosses into 5, or the other way into 3 |
+//! | 8–5 | kept: 8 is the predecessor of 5 if it is visited before 3 |
+//! | 3–6 | kept: 6 is the predecessor of 3 if it is visited before 5 |
+//! | 8–6 | dropped |
+//!
+//! # Where the parts come from
+//!
+//! The rounds of the spanning tree supply them. A part need not be as large as it could be: smaller ones
+//! only keep more edges. `graph/spanning.rs` shows two things. A point reaches the root of its component by
+//! edges no heavier than its core distance and the merges that it has been through. And an edge out of the
+//! component is at least as heavy as each merge of its end.
+//!
+//! - If the edge is heavier than all those merges, its end reaches the root below the edge's level. All
+//!   such points of the component are one part, which is named after the component.
+//! - If it ties with the last merges, the same holds for the component that held the end before them, and
+//!   the part is named after that.
+//!
+//! Say component A has merged at 2 into B, and B at 5 into C. For an edge at 7 out of C, a point of A is
+//! in the part C. For an edge at 5, it is in the part B. All points of a basin merge together, so it is
+//! enough to record this by basin.
 
 use super::{Components, Edge};
 use crate::Result;
