@@ -147,7 +147,7 @@ impl Task<'_> {
         let (core_keys, density) = (&self.neighbourhoods.core_keys, self.survey.density);
         let limits = |&point: &u32| {
             let core_key = core_keys[point as usize];
-            Limits { point, key: core_key.min(density.max_key), core: core_key.next_down() }
+            Limits { point, key: core_key.min(density.max_key), cores: [0.0, core_key.next_down()] }
         };
         let queries: Vec<Limits> =
             self.survey.crowded_in(&self.points).iter().map(limits).collect();

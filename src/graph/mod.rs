@@ -25,7 +25,9 @@
 
 mod anchors;
 mod joins;
+mod packed;
 mod parts;
+mod plateaus;
 mod pruning;
 mod shared;
 mod spanning;
@@ -38,65 +40,41 @@ pub(crate) use union_find::UnionFind;
 
 use self::anchors::Anchors;
 use self::joins::Joins;
-use self::pruning::Pruning;
+use self::packed::{Edges, insert_long_edges};
+use self::plateaus::Plateaus;
+use self::pruning::{Pruning, Scratch};
 use self::spare::Spare;
 use crate::Result;
 use crate::index::Index;
-use crate::neighbours::{Budget, Density, EDGE_COST, Edge, Neighbourhoods, RUN, Run};
+use crate::neighbours::{Budget, CompactRun, Density, EDGE_COST, Edge, Neighbourhoods, RUN};
 use crate::runtime::{Workers, memory, prefetch, spans};
 
-/// The edges a point that the searches for crowded points may add. They find more only on a plateau,
-/// where many points share one core distance, and there a walk that stores no edges is quicker.
+/// The edges a point that the searches for crowded points may add. Where ties make them find more,
+/// a walk that stores no edges is quicker.
 const MOST_FOUND: usize = 128;
 
 /// Keys are asked for in batches of about this many, which stay in the first-level cache. Loops over a
 /// batch then do not end at each point, where the processor would guess wrong.
 const KEYS_PER_BATCH: usize = 512;
 
-/// Words before a point's edges: two for its core distance, and its number of neighbours.
-const HEADER: usize = 3;
-
-/// All that a visit needs of a point lies together, in 32-bit words, so that it can be prefetched.
 #[derive(Debug, Default)]
 pub(crate) struct Graph {
-    runs: Vec<Run<u32>>,
-    /// Points that lack some of their tied offers, each with the level of those offers. The order
-    /// is right without them, but the earliest source has to be looked up in the tree.
-    pub open_ties: Vec<(u32, f64)>,
+    /// In the layout of [`packed`].
+    runs: Vec<CompactRun>,
+    core_distances: Vec<f64>,
+    pub open_ties: OpenTies,
     /// How to share the walk among threads, if there are several.
     pub parts: Option<Parts>,
 }
 
-/// The edges from one point.
-pub(crate) struct Edges<'a> {
-    pub core_distance: f64,
-    /// Those of the first kind, which offer the core distance.
-    pub neighbours: &'a [u32],
-    long: &'a [[u32; 3]],
-}
-
-impl Edges<'_> {
-    #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.neighbours.len() + self.long.len()
-    }
-
-    /// The others, each with its target and its own length, which is its offer.
-    #[inline(always)]
-    pub fn long(&self) -> impl ExactSizeIterator<Item = (u32, f64)> {
-        self.long.iter().map(|&[to, a, b]| (to, bytemuck::cast([a, b])))
-    }
-
-    /// Shows `each` the target and the offer of every edge.
-    #[inline(always)]
-    pub fn for_each(&self, mut each: impl FnMut(u32, f64)) {
-        for &to in self.neighbours {
-            each(to, self.core_distance);
-        }
-        for (to, level) in self.long() {
-            each(to, level);
-        }
-    }
+/// Tied offers that the graph lacks. The order is right without them, but their earliest source has to
+/// be looked up in the tree.
+#[derive(Debug, Default)]
+pub(crate) struct OpenTies {
+    /// Points, each with the level of such offers to it.
+    pub points: Vec<(u32, f64)>,
+    /// Levels at which any point may lack some.
+    pub plateaus: Plateaus,
 }
 
 /// Which walks a graph is for.
@@ -153,29 +131,31 @@ impl Graph {
         workers.begin("graph", 2 * len);
         let joins = Joins::new(basins.count, tree.links, density.scale, workers)?;
         let sites = anchors.sites(basins, &joins, workers)?;
-        let Neighbourhoods { core_keys: mut cores, runs: lists, .. } = neighbourhoods;
+        let Neighbourhoods { core_keys: mut cores, mut runs, .. } = neighbourhoods;
         workers.map(cores.chunks_mut(16 * RUN), |cores| {
             cores.iter_mut().for_each(|core| *core = density.scale.level(*core));
             Ok(())
         })?;
         let pruning = Pruning::new(&survey, &cores, &anchors, &sites, &joins)?;
-        let listed: usize = lists.iter().map(|run| run.items.len()).sum();
+        let listed: usize = runs.iter().map(|run| run.items.len()).sum();
         let most = if crowded.is_empty() {
             usize::MAX
         } else {
             EDGE_COST * listed + MOST_FOUND * len.max(1 << 13)
         };
-        let (budget, tasks) = (&budget.renewed_within(most), spans(len, RUN).zip(lists));
-        let mut kept = workers.map_with(tasks, Default::default, |scratch, (points, lists)| {
-            let kept = pruning.run(points.clone(), &lists, budget, scratch)?;
-            workers.advance(points.len()).map(|()| kept)
+        let (budget, tasks) = (&budget.renewed_within(most), spans(len, RUN).zip(&mut runs));
+        let mut strays = workers.map_with(tasks, Scratch::new, |scratch, (points, run)| {
+            let strays = pruning.run(points.clone(), run, budget, scratch)?;
+            workers.advance(points.len()).map(|()| strays)
         })?;
         if budget.is_exceeded() {
             return Ok(None);
         }
-        drop(pruning);
-        let (cheapest, mut open_ties) = anchors.into_levels();
-        open_ties.extend(tree.open_ties);
+
+        let plateaus = pruning.into_plateaus();
+        let (cheapest, mut points) = anchors.into_levels();
+        points.extend(tree.open_ties);
+        let open_ties = OpenTies { points, plateaus };
         let is_shared = workers.threads() > 1 && serves == Serves::ItsMinSamples;
         let parts = is_shared.then(|| Parts::cut(&joins, &sites, &cores, cheapest, workers));
         let parts = parts.transpose()?.flatten();
@@ -189,14 +169,13 @@ impl Graph {
             };
             Ok(edges.iter().flat_map(both).collect())
         })?;
-        let strays = kept.iter_mut().map(|kept| std::mem::take(&mut kept.strays));
-        let (mut strays, run_of): (Vec<_>, _) =
-            (strays.chain(both_ways).collect(), |edge: &Edge| edge.from as usize / RUN);
+        strays.extend(both_ways);
+        let run_of = |edge: &Edge| edge.from as usize / RUN;
         workers.map(&mut strays, |edges| {
             edges.sort_unstable_by_key(run_of);
             Ok(())
         })?;
-        let mut arrivals = vec![Vec::new(); kept.len()];
+        let mut arrivals = vec![Vec::new(); runs.len()];
         for edges in &strays {
             for edges in edges.chunk_by(|a, b| run_of(a) == run_of(b)) {
                 let arrivals = &mut arrivals[run_of(&edges[0])];
@@ -204,53 +183,37 @@ impl Graph {
                 arrivals.push(edges);
             }
         }
-        let tasks = kept.into_iter().zip(arrivals).zip(cores.chunks(RUN));
-        let runs = workers.map(tasks, |((kept, arrivals), cores)| {
-            workers.advance(cores.len())?;
-            packed(&kept.neighbours, cores, &[&arrivals[..], &[&kept.long[..]]].concat())
+        workers.map(runs.iter_mut().zip(arrivals), |(run, arrivals)| {
+            insert_long_edges(run, &arrivals)?;
+            run.trim();
+            workers.advance(run.offsets.len() - 1)
         })?;
-        Ok(Some(Self { runs, open_ties, parts }))
+        Ok(Some(Self { runs, core_distances: cores, open_ties, parts }))
     }
 
     #[inline(always)]
     pub fn edges(&self, point: usize) -> Edges<'_> {
-        let (header, words) = self.runs[point / RUN].list(point % RUN).split_at(HEADER);
-        let (neighbours, long) = words.split_at(header[2] as usize);
-        let core_distance = bytemuck::cast([header[0], header[1]]);
-        Edges { core_distance, neighbours, long: long.as_chunks().0 }
+        Edges::unpack(self.core_distances[point], self.runs[point / RUN].list(point % RUN))
+    }
+
+    #[inline(always)]
+    pub fn core_distance(&self, point: usize) -> f64 {
+        self.core_distances[point]
+    }
+
+    /// By point.
+    pub fn into_core_distances(self) -> Vec<f64> {
+        self.core_distances
     }
 
     #[inline(always)]
     pub fn prefetch(&self, point: usize) {
         let run = &self.runs[point / RUN];
-        let start = run.items.as_ptr().wrapping_add(run.offsets[point % RUN]);
+        let start = run.items.as_ptr().wrapping_add(run.offsets[point % RUN] as usize);
         prefetch(start);
-        prefetch(start.wrapping_add(10));
+        prefetch(start.wrapping_add(8));
+        prefetch(self.core_distances.as_ptr().wrapping_add(point));
     }
-}
-
-/// One run of points in the layout of the graph. The keys of the `long` edges are their levels.
-fn packed(lists: &Run<u32>, core_distances: &[f64], long: &[&[Edge]]) -> Result<Run<u32>> {
-    let words = bytemuck::cast::<f64, [u32; 2]>;
-    let mut ends = [0; RUN];
-    long.iter().copied().flatten().for_each(|edge| ends[edge.from as usize % RUN] += 3);
-    let mut run = Run::new(core_distances.len());
-    let size = HEADER * core_distances.len() + lists.items.len() + ends.iter().sum::<usize>();
-    memory::expect(size, size_of::<u32>())?;
-    run.items = vec![0; size];
-    for (i, (&core_distance, end)) in core_distances.iter().zip(&mut ends).enumerate() {
-        let (list, start, [a, b]) = (lists.list(i), run.offsets[i], words(core_distance));
-        run.items[start..][..HEADER].copy_from_slice(&[a, b, list.len() as u32]);
-        run.items[start + HEADER..][..list.len()].copy_from_slice(list);
-        *end += start + HEADER + list.len();
-        run.offsets.push(*end);
-    }
-    for edge in long.iter().copied().flatten() {
-        let (end, [a, b]) = (&mut ends[edge.from as usize % RUN], words(edge.key));
-        *end -= 3;
-        run.items[*end..][..3].copy_from_slice(&[edge.to, a, b]);
-    }
-    Ok(run)
 }
 
 /// Lengthens scratch space for edges to at least `len`.

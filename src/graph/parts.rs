@@ -3,6 +3,9 @@
 //! A *part* is all the core points that are joined at some level. Parts are cut from the lowest level
 //! up, so that each has about as many points of its own, outside the parts in it. The last part is
 //! everything. [`crate::ordering`] explains the walk.
+//!
+//! In even data the parts form a *chain*, each around the last like the layers of an onion. Every layer
+//! has to hand its border points to the next, so the layers of a chain get ever more points.
 
 use super::joins::Joins;
 use crate::Result;
@@ -13,7 +16,7 @@ use crate::runtime::Workers;
 const PARTS_PER_THREAD: usize = 8;
 const MOST_PARTS: usize = 96;
 
-/// A part is cut once it has this many points of a sample.
+/// A part is cut once it has this many points of a sample, and as many more for each layer in it.
 const QUOTA: usize = 12;
 
 #[derive(Debug)]
@@ -31,6 +34,8 @@ pub(crate) struct Part {
     pub level: f64,
     /// The last part is its own parent.
     pub parent: usize,
+    /// The length of the chain in it: one more than that of its only child, or else zero.
+    layers: usize,
     sites: Sites,
 }
 
@@ -58,11 +63,21 @@ impl Parts {
             last.chain(merges.step_by(spread)).chain(sample.clone()).collect();
         chances.sort_unstable_by_key(|(_, level)| level.to_bits());
 
-        let mut parts = Vec::new();
+        // Until it is in another, a part is its own parent.
+        let mut parts: Vec<Part> = Vec::new();
         for (site, level) in chances {
-            let part = Part { level, parent: 0, sites: joins.around(site, level) };
-            if sample.iter().filter(|&&(site, core)| part.holds(site, core)).count() >= QUOTA {
+            let mut part =
+                Part { level, parent: parts.len(), layers: 0, sites: joins.around(site, level) };
+            let is_child = |&number: &usize| {
+                let Part { parent, sites, level, .. } = parts[number];
+                parent == number && part.holds(sites.first, level)
+            };
+            let children: Vec<usize> = (0..parts.len()).filter(is_child).collect();
+            part.layers = if let [only] = children[..] { parts[only].layers + 1 } else { 0 };
+            let own = sample.iter().filter(|&&(site, core)| part.holds(site, core)).count();
+            if own >= QUOTA * (1 + part.layers) {
                 sample.retain(|&(site, core)| !part.holds(site, core));
+                children.into_iter().for_each(|child| parts[child].parent = part.parent);
                 parts.push(part);
             }
         }
@@ -70,12 +85,10 @@ impl Parts {
             return Ok(None);
         }
         let root = parts.len();
-        parts.push(Part { level: f64::MAX, parent: root, sites: Sites::NONE });
-        for number in 0..root {
-            let Part { level, sites, .. } = parts[number];
-            let parent = (number + 1..root).find(|&other| parts[other].holds(sites.first, level));
-            parts[number].parent = parent.unwrap_or(root);
+        for (number, part) in parts.iter_mut().enumerate() {
+            part.parent = if part.parent == number { root } else { part.parent };
         }
+        parts.push(Part { level: f64::MAX, parent: root, layers: 0, sites: Sites::NONE });
         // From the largest part down and without a branch, as neighbours often differ.
         let homes = workers.tabulate(sites.len(), |point| {
             let (site, core) = (sites[point], cores[point]);

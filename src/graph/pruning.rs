@@ -1,29 +1,63 @@
 //! Keeps the few edges within neighbourhoods that the walk may take.
 //!
-//! Both rules rest on one fact. Once the walk visits a point whose core distance is below a level, it
-//! visits all that is joined to it below that level before it takes any offer at that level. With
-//! them it visits each point that they *cover*: one that gets a lower offer from one of them.
+//! Each rule shows that the walk on all pairs has no use for an edge. On rows in no particular order, a
+//! few edges a point are left, whatever `min_samples` is.
 //!
-//! **Edges from `p`** all offer its core distance, and ties go to the lowest row. So the first denser
-//! neighbour to be taken is that of the lowest row, the *gate*. A neighbour of a higher row that is
-//! covered from the gate's side has been visited by the time of its turn, and needs no edge.
+//! # What is joined is visited first
 //!
-//! **An edge into `p`** from a denser neighbour `q` that does not list it offers its length, which is
-//! above the core distance of `q`. It needs no edge if a point that is joined to `q` below that length
-//! makes `p` a lower offer.
+//! Two points are *joined* below a level if a path leads from one to the other on which all distances and
+//! core distances are below it. Each point of such a path offers the next one less than the level, and the
+//! walk always takes the least offer. So once it visits one of the points, it visits all that are joined to
+//! it before it takes any offer at that level. With them it visits each point that they *cover*: one that
+//! gets a lower offer from any of them.
 //!
-//! On rows in no particular order, a few edges a point are left, whatever `min_samples` is.
+//! # Rule 1: edges from `p`
+//!
+//! These all offer the core distance of `p`, and ties go to the lowest row. Of the neighbours that are
+//! denser than `p`, call that of the lowest row the *gate*. The walk visits the gate before it takes any
+//! higher row at this level, and with the gate all that is joined to it or covered from there. Such a
+//! neighbour has been visited by the time of its turn, and needs no edge.
+//!
+//! Say `p` has the core distance 5, and these neighbours:
+//!
+//! | row | core distance | cheapest offer | edge from `p` |
+//! |---|---|---|---|
+//! | 2 | 7 | 5, from `p` | kept, as its turn comes before the gate's |
+//! | 4 | 3 | | kept: this is the gate |
+//! | 6 | 6 | 4, from row 4 | dropped, as it is taken at 4 once row 4 is visited |
+//! | 9 | 8 | 5, from `p` | kept, as nothing covers it |
+//!
+//! # Rule 2: edges into `p`
+//!
+//! A denser neighbour `q` that does not list `p` offers it their distance, which is above the core distance
+//! of `q`. That edge is needless if a point that is joined to `q` below this distance offers `p` less. Say
+//! `q` is 6 away, and is joined at 3 to a point that offers `p` 4. After a visit to `q` the walk comes to
+//! that point, and then to `p`, before it takes any offer of 6.
+//!
+//! # Rule 3: edges from `p` on a plateau
+//!
+//! Where many points share a core distance, none is denser than another, and rule 1 drops little. Of the
+//! neighbours that share that of `p`, call the one of the lowest row the *level gate*, unless `p` is lower
+//! still. It too is visited before any higher row is taken at this level, and it offers the same level. So
+//! a higher row that is in its neighbourhood as well needs no edge from `p`. The gate may drop its own edge
+//! to that row in turn, but only for a still lower gate, so some point keeps one.
+//!
+//! Say rows 1, 2 and 3 are all neighbours, and have the core distance 5. Row 1 keeps both its edges, and
+//! the others keep only that to row 1. A walk from row 3 goes to 1, and then to 2 at the level 5, as it
+//! would with all edges. But row 3 would have made that offer first, so such a tie is left
+//! [open](super::OpenTies).
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::anchors::Anchors;
 use super::joins::Joins;
-use super::{KEYS_PER_BATCH, Serves, Survey, make_room};
+use super::packed::{HEADER, insert_long_edges, push_point};
+use super::{KEYS_PER_BATCH, Plateaus, Serves, Survey, make_room};
 use crate::Result;
 use crate::index::tree::{Facts, Goal, Least, Limits, Unbeaten, Wanted};
 use crate::input::NONE;
-use crate::neighbours::{Budget, EDGE_COST, Edge, Run, Sites, sift};
+use crate::neighbours::{Budget, CompactRun, EDGE_COST, Edge, RUN, Sites, sift};
 use crate::runtime::{memory, prefetch_all};
 
 /// Up to this many edges are pruned only once, and within one basin, as looking up what else is joined
@@ -36,19 +70,9 @@ const MOST_PASSES: usize = 8;
 /// Crowded points whose neighbours are held at a time.
 const BATCH: usize = 16;
 
-/// The edges of one run of points. The keys of the long ones are their levels.
-pub(super) struct Kept {
-    pub neighbours: Run<u32>,
-    /// The long edges from this run.
-    pub long: Vec<Edge>,
-    /// Those into this run from others.
-    pub strays: Vec<Edge>,
-}
-
-#[derive(Default)]
 pub(super) struct Scratch {
-    /// The edges from the points so far, and those into them.
-    targets: Vec<u32>,
+    /// The points so far with the edges to their neighbours, and the long edges into them, with their levels.
+    packed: CompactRun,
     long: Vec<Edge>,
     /// The first `pending` are long edges that may be needed, and have no key yet. Each has a level
     /// above which the anchor beats it.
@@ -59,11 +83,25 @@ pub(super) struct Scratch {
     found: Vec<Vec<u32>>,
 }
 
+impl Scratch {
+    pub fn new() -> Self {
+        let (packed, [long, candidates]) = (CompactRun::new(RUN), Default::default());
+        Self { packed, long, candidates, ceilings: Vec::new(), pending: 0, found: Vec::new() }
+    }
+
+    /// What the edges so far cost the budget.
+    fn size(&self) -> usize {
+        let headers = HEADER * (self.packed.offsets.len() - 1);
+        self.packed.items.len() - headers + EDGE_COST * self.long.len()
+    }
+}
+
 pub(super) struct Pruning<'a> {
     survey: &'a Survey<'a>,
     facts: Facts<'a>,
     anchors: &'a Anchors,
     joins: &'a Joins,
+    plateaus: Plateaus,
     /// The searches for crowded points: for their gates, and for the neighbours that those leave.
     searches: Option<(Least<'a>, Unbeaten<'a>)>,
 }
@@ -84,22 +122,33 @@ impl<'a> Pruning<'a> {
             )),
             None => None,
         };
-        Ok(Self { survey, facts, anchors, joins, searches })
+        let pruning =
+            Self { survey, facts, anchors, joins, plateaus: Plateaus::default(), searches };
+        let edges_left = |points: &[u32]| {
+            let mut found = Vec::new();
+            pruning.search(points, &mut found).map(|()| found.iter().map(Vec::len).sum())
+        };
+        let plateaus = Plateaus::of(survey.crowded, facts, edges_left, survey.workers)?;
+        Ok(Self { plateaus, ..pruning })
     }
 
-    /// Prunes the edges of `points`. It stops early if they exceed the budget.
+    pub fn into_plateaus(self) -> Plateaus {
+        self.plateaus
+    }
+
+    /// Replaces the `lists` of a run of points by their edges, in the graph's layout. Returns the long
+    /// edges into them from other runs. It stops early if the budget is exceeded.
     pub fn run(
         &self,
         points: Range<usize>,
-        lists: &Run<u32>,
+        lists: &mut CompactRun,
         budget: &Budget,
         scratch: &mut Scratch,
-    ) -> Result<Kept> {
-        let (mut neighbours, mut found) =
-            (Run::new(points.len()), std::mem::take(&mut scratch.found));
-        let (crowded, mut next) = (self.survey.crowded_in(&points), 0);
-        let size = |scratch: &Scratch| scratch.targets.len() + EDGE_COST * scratch.long.len();
-        scratch.targets.clear();
+    ) -> Result<Vec<Edge>> {
+        let mut found = std::mem::take(&mut scratch.found);
+        let (crowded, mut next, mut charged) = (self.survey.crowded_in(&points), 0, 0);
+        scratch.packed.clear();
+
         scratch.long.clear();
         scratch.pending = 0;
         let Facts { cores, covers, sites, rows } = self.facts;
@@ -110,16 +159,17 @@ impl<'a> Pruning<'a> {
             let is_crowded = crowded.get(next) == Some(&(point as u32));
             if is_crowded {
                 if next % BATCH == 0 {
-                    if !budget.allows(size(scratch)) {
-                        break;
+                    budget.spend(scratch.size() - std::mem::replace(&mut charged, scratch.size()));
+                    if budget.is_exceeded() {
+                        return Ok(Vec::new());
                     }
                     self.search(&crowded[next..crowded.len().min(next + BATCH)], &mut found)?;
                 }
                 (list, next) = (&found[next % BATCH], next + 1);
             }
-            self.keep_edges_from(point, list, &mut scratch.targets)?;
+            push_point(&mut scratch.packed, |words| self.keep_edges_from(point, list, words))?;
             self.propose_edges_into(point, list, is_crowded, scratch)?;
-            neighbours.offsets.push(scratch.targets.len());
+
             if scratch.pending >= KEYS_PER_BATCH {
                 self.keep_long_edges(scratch)?;
             }
@@ -136,41 +186,58 @@ impl<'a> Pruning<'a> {
         }
         scratch.long.truncate(end);
         scratch.found = found;
-        budget.spend(size(scratch));
-        memory::expect(size(scratch), size_of::<u32>())?;
-        neighbours.items = scratch.targets.clone();
-        let is_own = |edge: &Edge| points.contains(&(edge.from as usize));
-        let own = scratch.long.iter().filter(|edge| is_own(edge)).count();
-        let mut split = [Vec::with_capacity(scratch.long.len() - own), Vec::with_capacity(own)];
-        scratch.long.iter().for_each(|edge| split[usize::from(is_own(edge))].push(*edge));
-        let [strays, long] = split;
-        Ok(Kept { neighbours, long, strays })
+        budget.spend(scratch.size() - charged);
+        memory::expect(scratch.size() + HEADER * points.len(), size_of::<u32>())?;
+        lists.offsets.copy_from_slice(&scratch.packed.offsets);
+        lists.items.clear();
+        lists.items.reserve_exact(scratch.packed.items.len());
+        lists.items.extend_from_slice(&scratch.packed.items);
+        let is_stray = |edge: &mut Edge| !points.contains(&(edge.from as usize));
+        let mut strays: Vec<Edge> = scratch.long.extract_if(.., is_stray).collect();
+        strays.shrink_to_fit();
+        insert_long_edges(lists, &[&scratch.long])?;
+        Ok(strays)
     }
 
     /// Sets `found` to lists that stand in for the neighbourhoods of crowded points: they hold all
-    /// neighbours that the first pass of either rule would leave.
+    /// neighbours that the first pass of each rule would leave.
     fn search(&self, points: &[u32], found: &mut Vec<Vec<u32>>) -> Result<()> {
         let (gates, unbeaten) = self.searches.as_ref().expect("only a tree leaves points crowded");
         let (Facts { cores, covers, sites, rows }, density) = (self.facts, self.survey.density);
         let limits = |&point: &u32| {
             let core = cores[point as usize];
-            Limits { point, key: density.reach(core), core: core.next_down() }
+            Limits { point, key: density.reach(core), cores: [0.0, core.next_down()] }
         };
         let queries: Vec<Limits> = points.iter().map(limits).collect();
         let wanted = |(query, gate): (&Limits, Option<(u32, f64)>)| {
             let (point, gate) = (query.point as usize, gate.map(|(gate, _)| gate as usize));
-            let around_gate = gate.map(|gate| self.joins.around(sites[gate], query.core));
+            let around_gate = gate.map(|gate| self.joins.around(sites[gate], query.cores[1]));
             let is_tied = self.anchors.is_tied(point) || self.anchors.anchor(point) == query.point;
             Wanted {
                 point: query.point,
                 reach: query.key,
                 gate_row: gate.map_or(NONE, |gate| rows[gate]),
                 around_gate: around_gate.unwrap_or(Sites::NONE),
+                level_gate: None,
                 around_anchor: self.joins.around(sites[point], covers[point]),
                 tie_reach: if is_tied { density.scale.keys_around(covers[point])[1] } else { -1.0 },
             }
         };
-        let wanted: Vec<Wanted> = queries.iter().zip(gates.find(&queries)?).map(wanted).collect();
+        let mut wanted: Vec<Wanted> =
+            queries.iter().zip(gates.find(&queries)?).map(wanted).collect();
+        let core_of = |query: &Wanted| cores[query.point as usize];
+        let on_plateaus: Vec<_> =
+            wanted.iter_mut().filter(|query| self.plateaus.contains(core_of(query))).collect();
+        let equals = |query: &&mut Wanted| Limits {
+            point: query.point,
+            key: query.reach,
+            cores: [core_of(query); 2],
+        };
+        let level_gates = gates.find(&on_plateaus.iter().map(equals).collect::<Vec<_>>())?;
+        for (query, gate) in on_plateaus.into_iter().zip(level_gates) {
+            let is_lower = |&gate: &u32| rows[gate as usize] < rows[query.point as usize];
+            query.level_gate = gate.map(|(gate, _)| gate).filter(is_lower);
+        }
         unbeaten.find(&wanted, found)?;
         for (&point, list) in points.iter().zip(found) {
             let anchor = self.anchors.anchor(point as usize);
@@ -273,7 +340,7 @@ impl<'a> Pruning<'a> {
         Ok(())
     }
 
-    /// Measures the pending candidates, and appends those that the second rule leaves.
+    /// Measures the pending candidates, and appends those that rule 2 leaves.
     fn keep_long_edges(&self, scratch: &mut Scratch) -> Result<()> {
         let (cores, scale) = (self.facts.cores, self.survey.density.scale);
         let Scratch { long, candidates, ceilings, pending, .. } = scratch;

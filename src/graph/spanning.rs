@@ -1,12 +1,34 @@
 //! Finds every edge of every minimum spanning tree of mutual reachability, by Borůvka's rounds.
 //!
-//! In a round, a component finds the level of its lightest outgoing edge, *keeps all* its edges at
-//! that level, and *merges along just one*. A component may also sit a round out.
+//! An edge weighs the largest of its length and its ends' core distances. The first components are the
+//! basins. In a round, a component finds the weight of its lightest outgoing edge, *keeps all* its edges
+//! of that weight, and *merges along just one*. A component may also *rest* for a round.
 //!
-//! That misses no tie. Take an edge at level `w` that is never kept. Each component that holds one
-//! of its ends and merges does so below `w`, or it would have kept the edge. The component that it
-//! merges into has an edge below `w` too, so its own merge is below `w`, and so on. By induction
-//! the edge's ends are joined by a path below `w`, and the edge is in no minimum spanning tree.
+//! Merging along all would lose ties. Take the edges B–C and D–E of weight 1, and A–B, A–D and C–E of
+//! weight 5. Any two of the last three complete a minimum spanning tree. In the first round A keeps both
+//! of its edges. If it merged along both, C–E would lie inside a component and never be found. It merges
+//! along one, and the second round keeps C–E.
+//!
+//! # Every point has a light path to a root
+//!
+//! Call the weights along which a point's own components have merged *its merges*. Each component has a
+//! *root* point. Any other reaches it by edges no heavier than that point's core distance and its merges.
+//!
+//! 1. In a basin the root is the peak, and the anchors lead there.
+//! 2. An edge out of a component has left all earlier components of its end too. So it is no lighter than
+//!    any merge of that end, or than its core distance, and the end reaches its root within that weight.
+//! 3. A component merges into one that rests, or whose own merge is no heavier, as the same edge leaves
+//!    both. These merges lead on to one that rests, or into a circle of ties, and a root there becomes
+//!    the new root. By 2, each old root reaches it by edges no heavier than its own merge.
+//!
+//! # No tie is missed
+//!
+//! Take an edge of weight `w` that is in no neighbourhood, and is never kept. While its ends are apart, it
+//! leaves the components of both. So all their merges are lighter than `w`, or it would have been kept.
+//! Their core distances are lower than `w` too. When they come into one component, both therefore reach its
+//! root by edges lighter than `w`. The edge is then the heaviest of a cycle, and in no minimum spanning tree.
+//!
+//! # Who searches
 //!
 //! Edges in the neighbour lists are in the graph already, and settle most merges. A point asks the
 //! index for others only while its *floor*, a lower bound on them, is within its component's best.
@@ -15,7 +37,7 @@
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 
 use super::anchors::Basins;
 use super::spare::Spare;
@@ -23,7 +45,7 @@ use super::{KEYS_PER_BATCH, Serves, Survey, UnionFind, make_room};
 use crate::Result;
 use crate::input::NONE;
 use crate::neighbours::{
-    Components, Edge, Findings, MergeHistory, Neighbourhoods, sift, slot_of_pair,
+    Components, Edge, Findings, MergeHistory, Neighbourhoods, coarse, sift, slot_of_pair,
 };
 use crate::runtime::{Workers, memory, prefetch_all, spans};
 
@@ -42,7 +64,7 @@ pub(super) struct SpanningTrees {
     pub edges: Vec<Vec<Edge>>,
     /// One of the trees, as edges between basins.
     pub links: Vec<Edge>,
-    /// See [`Graph::open_ties`](super::Graph::open_ties).
+    /// See [`OpenTies::points`](super::OpenTies::points).
     pub open_ties: Vec<(u32, f64)>,
 }
 
@@ -62,12 +84,9 @@ pub(super) fn span(
     // Each round about halves the components, or better.
     let halvings = |components: usize| components.max(1).ilog2() as usize;
     workers.begin("spanning tree", halvings(sizes.len()));
-    let Spare { edges: mut spare, mut floors } = match spare {
-        Some(spare) => spare,
-        None => {
-            Spare { edges: Vec::new(), floors: workers.tabulate(len, |point| core_keys[point])? }
-        }
-    };
+    let floors = spare.as_ref().map_or(core_keys, |spare| &spare.floors);
+    let point_floors = workers.tabulate(len, |point| AtomicI32::new(coarse(floors[point])))?;
+    let mut spare = spare.map_or_default(|spare| spare.edges);
     let mut bridges = workers.map_with(spans(len, TASK), Vec::new, |scratch, points| {
         bridges(points, neighbourhoods, &labels, scratch)
     })?;
@@ -86,6 +105,7 @@ pub(super) fn span(
             history: &history,
             rows: index.rows(),
             lightest: &lightest,
+            point_floors: &point_floors,
             are_lists_whole: survey.crowded.is_empty(),
             may_leave_ties: survey.serves == Serves::ItsMinSamples,
         };
@@ -110,7 +130,7 @@ pub(super) fn span(
         // The largest component has the most to search, and the others will find it.
         let resting =
             (0..sizes.len()).max_by_key(|&component| sizes[component]).unwrap_or(0) as u32;
-        let searchers = searchers(&components, &floors, resting, workers)?;
+        let searchers = searchers(&components, resting, workers)?;
         let mut findings = if searchers.is_empty() {
             Vec::new()
         } else {
@@ -174,9 +194,6 @@ pub(super) fn span(
                 trees.open_ties.extend(findings.edges.iter().flat_map(ends));
             }
             trees.edges.push(std::mem::take(&mut findings.edges));
-        }
-        for &(point, floor) in findings.iter().flat_map(|findings| &findings.floors) {
-            floors[point as usize] = floor.max(floors[point as usize]);
         }
 
         let (renamed, merged_sizes) = sets.into_labels(|component| sizes[component]);
@@ -248,12 +265,7 @@ fn bridges(
 }
 
 /// The points that may have an unlisted edge as light as their component's lightest.
-fn searchers(
-    components: &Components,
-    floors: &[f64],
-    resting: u32,
-    workers: &Workers,
-) -> Result<Vec<u32>> {
+fn searchers(components: &Components, resting: u32, workers: &Workers) -> Result<Vec<u32>> {
     let bound = |component: u32| {
         if component == resting || component as usize == components.lightest.len() {
             -1.0
@@ -262,12 +274,13 @@ fn searchers(
         }
     };
     // The last one is for the points that are not core.
-    let bounds =
-        workers.tabulate(components.lightest.len() + 1, |component| bound(component as u32))?;
+    let bounds = workers
+        .tabulate(components.lightest.len() + 1, |component| coarse(bound(component as u32)))?;
+    let floors = components.point_floors;
     let parts =
         workers.map_with(spans(floors.len(), 4 * TASK), Vec::new, |searchers, points| {
-            let is_searcher = |(&floor, &label): (&f64, &u32)| {
-                u64::from(floor <= bounds[(label as usize).min(bounds.len() - 1)])
+            let is_searcher = |(floor, &label): (&AtomicI32, &u32)| {
+                u64::from(floor.load(Relaxed) <= bounds[(label as usize).min(bounds.len() - 1)])
             };
             searchers.clear();
             for first in points.clone().step_by(64) {

@@ -8,7 +8,7 @@ use super::make_room;
 use crate::Result;
 use crate::index::Index;
 use crate::index::tree::Tree;
-use crate::neighbours::{Budget, Density, Edge, Neighbourhoods, RUN, Run};
+use crate::neighbours::{Budget, Density, Edge, Neighbourhoods, RUN};
 use crate::runtime::{Workers, memory, spans};
 
 /// The `min_samples` of the search, if that of the fit is at most half of this. From 4 to 6, a fit is
@@ -49,16 +49,18 @@ impl Spare {
             workers.map_with(tasks, Vec::new, |scratch, ((points, core_keys), lists)| {
                 make_room(scratch, lists.items.len())?;
                 let edges = &mut scratch[..lists.items.len()];
-                for (from, ends) in (points.start as u32..).zip(lists.offsets.windows(2)) {
-                    (ends[0]..ends[1])
-                        .for_each(|at| (edges[at].from, edges[at].to) = (from, lists.items[at]));
+                for (at, from) in points.clone().enumerate() {
+                    for at in lists.span(at) {
+                        (edges[at].from, edges[at].to) = (from as u32, lists.items[at]);
+                    }
                 }
                 tree.measure(edges)?;
-                let (mut run, mut spare) = (Run::new(points.len()), Vec::new());
+                let (spans, mut spare) = ((0..points.len()).map(|at| lists.span(at)), Vec::new());
+                let (spans, mut run) = (spans.collect::<Vec<_>>(), lists);
+                run.clear();
                 memory::grow(&mut spare, edges.len())?;
-                for ((point, core_key), ends) in points.zip(core_keys).zip(lists.offsets.windows(2))
-                {
-                    let edges = &mut edges[ends[0]..ends[1]];
+                for ((point, core_key), span) in points.zip(core_keys).zip(spans) {
+                    let edges = &mut edges[span];
                     let listed;
                     (*core_key, listed) = neighbourhood(point as u32, edges, density);
                     run.push(listed, edges[..listed].iter().map(|edge| edge.to))?;

@@ -52,7 +52,7 @@ pub(crate) trait Index: Sync {
     ) -> Result<Option<Neighbourhoods>>;
 
     /// Finds each unlisted edge from the `searchers`, which are in ascending order, that leaves
-    /// its component and is within the component's bound. Stops early if the budget is spent.
+    /// its component and is within the component's bound, and raises their floors. Stops early if the budget is spent.
     fn lightest_edges(
         &self,
         searchers: &[u32],

@@ -293,13 +293,16 @@ impl Fold for Standardised<'_> {
 
 /// One minus the dot product of normalised rows. Unlike the chord, which only bounds it here, this
 /// is exactly 1 for rows that share no column, and costs a sparse row nothing for them.
+///
+/// The chord's bound has a margin, so it cannot tell apart keys that are rounding errors, and it
+/// is far too low for rows of zeros. In both cases the product with a corner of the box is tight.
 #[derive(Clone, Copy)]
 struct Cosine {
     error: f64,
 }
 
 impl Fold for Cosine {
-    const KEY_FROM_ZEROS: f64 = 1.0;
+    const IS_PRODUCT: bool = true;
 
     #[inline(always)]
     fn step<S: Simd>(self, simd: S, _: usize, sum: S::f64s, a: S::f64s, b: S::f64s) -> S::f64s {
@@ -330,6 +333,11 @@ impl Fold for Cosine {
             simd.sub_f64s(simd.mul_f64s(sum, simd.splat_f64s(0.5)), simd.splat_f64s(self.error));
         simd.max_f64s(bound, simd.splat_f64s(0.0))
     }
+
+    #[inline(always)]
+    fn far_finish<S: Simd>(self, simd: S, sum: S::f64s) -> S::f64s {
+        Self { error: -self.error }.box_finish(simd, sum)
+    }
 }
 
 /// This and [`BrayCurtis`] grow as `b` moves away from `a`. But their divisors round too, so their
@@ -349,6 +357,11 @@ impl Fold for Canberra {
     #[inline(always)]
     fn box_finish<S: Simd>(self, simd: S, sum: S::f64s) -> S::f64s {
         simd.mul_f64s(sum, simd.splat_f64s(1.0 - self.error))
+    }
+
+    #[inline(always)]
+    fn far_finish<S: Simd>(self, simd: S, sum: S::f64s) -> S::f64s {
+        simd.mul_f64s(sum, simd.splat_f64s(1.0 + self.error))
     }
 }
 
@@ -376,5 +389,10 @@ impl Fold for BrayCurtis {
     #[inline(always)]
     fn box_finish<S: Simd>(self, simd: S, sum: S::f64s) -> S::f64s {
         Canberra { error: self.error }.box_finish(simd, sum)
+    }
+
+    #[inline(always)]
+    fn far_finish<S: Simd>(self, simd: S, sum: S::f64s) -> S::f64s {
+        Canberra { error: self.error }.far_finish(simd, sum)
     }
 }

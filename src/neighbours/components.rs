@@ -5,7 +5,7 @@
 //! Indexes look only for *unlisted* edges, whose key exceeds both core keys and so is their weight.
 //! But if some lists are missing, the tree looks for the others too, and needs none of their ties.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 
 use super::{Budget, Density, Floors, MergeHistory, Ties};
 use crate::Result;
@@ -30,6 +30,8 @@ pub(crate) struct Components<'a> {
     pub rows: &'a [u32],
     /// The bits of the least weight yet seen to leave each component.
     pub lightest: &'a [AtomicU64],
+    /// For each point, a [`coarse`] lower bound on its unlisted edges to other components.
+    pub point_floors: &'a [AtomicI32],
     /// Whether every neighbourhood is stored.
     pub are_lists_whole: bool,
     /// Whether the sources of tied edges can be looked up after the walk.
@@ -48,6 +50,14 @@ impl Components<'_> {
         weight < self.lightest(component)
             && self.lightest[component as usize].fetch_min(weight.to_bits(), Relaxed)
                 > weight.to_bits()
+    }
+
+    /// Records that no unlisted edge from `point` to another component is below `floor`.
+    #[inline(always)]
+    pub fn raise_floor(&self, point: u32, floor: f64) {
+        // Only one task searches from a point.
+        let known = &self.point_floors[point as usize];
+        known.store(coarse(floor.max(0.0)).max(known.load(Relaxed)), Relaxed);
     }
 
     /// Edges from `point` that are heavier than this are of no interest.
@@ -70,13 +80,17 @@ impl Components<'_> {
     }
 }
 
+/// The upper half of a key's bits. A larger key never has a smaller one, and that of -1 is below all.
+#[inline(always)]
+pub(crate) fn coarse(key: f64) -> i32 {
+    (key.to_bits() >> 32) as i32
+}
+
 /// What one task of a search has found.
 #[derive(Debug, Default)]
 pub(crate) struct Findings {
     /// Unlisted edges that were within their component's bound when they were met.
     pub edges: Vec<Edge>,
-    /// For each point searched from, a lower bound on its unlisted edges to other components.
-    pub floors: Vec<(u32, f64)>,
     /// Whether edges were left out that tie with one of these and share an end with it.
     pub has_left_ties: bool,
     /// How many of the edges have been charged to the budget.

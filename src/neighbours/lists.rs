@@ -1,10 +1,11 @@
 //! Neighbour lists, and the budget that keeps their size linear in the number of points.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{Density, Floors, VisitLimit};
-use crate::Result;
 use crate::runtime::memory;
+use crate::{Error, Result};
 
 /// Lists are stored in runs of this many points. Threads fill whole runs, so nothing is copied to
 /// join them, and a run's working set fits in a core's own cache.
@@ -12,20 +13,42 @@ pub(crate) const RUN: usize = 1024;
 
 /// The lists of consecutive points.
 #[derive(Debug, Clone)]
-pub(crate) struct Run<T> {
+pub(crate) struct Run<T, O = usize> {
     /// List `i` is `items[offsets[i]..offsets[i + 1]]`.
-    pub offsets: Vec<usize>,
+    pub offsets: Vec<O>,
     pub items: Vec<T>,
 }
 
-impl<T> Run<T> {
-    /// An empty run with room for this many lists.
-    pub fn new(lists: usize) -> Self {
-        let mut offsets = Vec::with_capacity(lists + 1);
-        offsets.push(0);
-        Self { offsets, items: Vec::new() }
-    }
+/// A run of words, of which a fit keeps one list for each point. So its offsets are small.
+pub(crate) type CompactRun = Run<u32, u32>;
 
+/// A place among the items of a [`Run`].
+pub(crate) trait Offset: Copy + Default + TryFrom<usize> {
+    fn index(self) -> usize;
+
+    #[inline(always)]
+    fn of(index: usize) -> Result<Self> {
+        let too_long =
+            |_| Error::OutOfMemory(format!("cannot store {index} neighbours in one piece"));
+        index.try_into().map_err(too_long)
+    }
+}
+
+impl Offset for usize {
+    #[inline(always)]
+    fn index(self) -> usize {
+        self
+    }
+}
+
+impl Offset for u32 {
+    #[inline(always)]
+    fn index(self) -> usize {
+        self as usize
+    }
+}
+
+impl<T> Run<T> {
     /// A counting sort of `items`, each with the number of its list.
     #[inline(always)]
     pub fn grouped(lists: usize, items: impl Iterator<Item = (usize, T)> + Clone) -> Result<Self>
@@ -46,13 +69,41 @@ impl<T> Run<T> {
         });
         Ok(Self { offsets, items: sorted })
     }
+}
+
+impl<T, O: Offset> Run<T, O> {
+    /// An empty run with room for this many lists.
+    pub fn new(lists: usize) -> Self {
+        let mut offsets = Vec::with_capacity(lists + 1);
+        offsets.push(O::default());
+        Self { offsets, items: Vec::new() }
+    }
+
+    /// Removes all lists, and keeps their memory.
+    pub fn clear(&mut self) {
+        self.offsets.truncate(1);
+        self.items.clear();
+    }
 
     /// Appends the list of the next point.
     pub fn push(&mut self, most: usize, list: impl Iterator<Item = T>) -> Result<()> {
         memory::grow(&mut self.items, most)?;
         self.items.extend(list);
-        self.offsets.push(self.items.len());
+        self.end_list()
+    }
+
+    /// Makes the next list of the items that have been added since the last.
+    #[inline(always)]
+    pub fn end_list(&mut self) -> Result<()> {
+        self.offsets.push(O::of(self.items.len())?);
         Ok(())
+    }
+
+    /// Gives back the room for items, if much of it is unused.
+    pub fn trim(&mut self) {
+        if self.items.capacity() > self.items.len() * 3 / 2 {
+            self.items.shrink_to_fit();
+        }
     }
 
     /// [`Self::list`], where those beyond the last are empty.
@@ -62,7 +113,13 @@ impl<T> Run<T> {
 
     #[inline(always)]
     pub fn list(&self, i: usize) -> &[T] {
-        &self.items[self.offsets[i]..self.offsets[i + 1]]
+        &self.items[self.span(i)]
+    }
+
+    /// The places of list `i` among the items.
+    #[inline(always)]
+    pub fn span(&self, i: usize) -> Range<usize> {
+        self.offsets[i].index()..self.offsets[i + 1].index()
     }
 }
 
@@ -72,7 +129,7 @@ impl<T> Run<T> {
 #[derive(Debug)]
 pub(crate) struct Neighbourhoods {
     pub core_keys: Vec<f64>,
-    pub runs: Vec<Run<u32>>,
+    pub runs: Vec<CompactRun>,
     /// What a scan has learnt of the other pairs, for the spanning tree.
     pub floors: Floors,
 }

@@ -14,10 +14,10 @@ mod sites;
 mod ties;
 mod visit_limit;
 
-pub(crate) use components::{Components, EDGE_COST, Edge, Findings};
+pub(crate) use components::{Components, EDGE_COST, Edge, Findings, coarse};
 pub(crate) use density::Density;
 pub(crate) use floors::Floors;
-pub(crate) use lists::{Budget, Neighbourhoods, RUN, Run, sift};
+pub(crate) use lists::{Budget, CompactRun, Neighbourhoods, Offset, RUN, Run, sift};
 pub(crate) use pool::{Candidate, Pool, select_core};
 pub(crate) use sites::Sites;
 pub(crate) use ties::{MergeHistory, NodeHistory, Ties, slot_of_pair};

@@ -24,9 +24,9 @@ pub(crate) fn walk_graph(
         Some(parts) => walk_parts(graph, parts, groups, workers)?,
         None => walk(graph, groups, workers)?,
     };
-    if !open_ties.is_empty() {
+    if !open_ties.points.is_empty() || !open_ties.plateaus.is_empty() {
         let tree = index.and_then(Index::as_tree).expect("only a tree leaves ties open");
-        settle_ties(&mut order, &open_ties, (tree, groups), density, workers)?;
+        settle_ties(&mut order, open_ties, (tree, groups), density, workers)?;
     }
     Ok(order)
 }

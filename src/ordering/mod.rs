@@ -21,7 +21,12 @@ pub(crate) use scan_offers::ScanOffers;
 pub(crate) use tree_offers::TreeOffers;
 pub(crate) use walk::{Offers, Seeds, walk};
 
-use crate::{OptionalIndex, Reserved};
+use crate::points::Groups;
+use crate::runtime::Workers;
+use crate::{OptionalIndex, Reserved, Result};
+
+/// The level of each row's offer, and the row that made it.
+type OffersByRow = (Vec<f64>, Vec<OptionalIndex>);
 
 /// The result of OPTICS. All but `ordering` are indexed by input row.
 ///
@@ -76,6 +81,29 @@ impl Default for ClusterOrder {
 }
 
 impl ClusterOrder {
+    /// The result of a walk, without the parameters of the fit. The offers are those that the rows
+    /// were visited at, and those that make them border points.
+    fn of_walk(
+        ordering: Vec<usize>,
+        core_distances: Vec<f64>,
+        [(reachability, predecessor), (border_distances, border_sources)]: [OffersByRow; 2],
+        groups: &Groups,
+        workers: &Workers,
+    ) -> Result<Self> {
+        let rows = if groups.has_duplicates() { ordering.len() } else { 0 };
+        let first_copy = |row: usize| groups.first_rows[groups.points[row] as usize];
+        Ok(Self {
+            ordering,
+            core_distances,
+            reachability,
+            predecessor,
+            border_distances,
+            border_sources,
+            first_copies: workers.tabulate(rows, first_copy)?,
+            ..Self::default()
+        })
+    }
+
     /// Records the parameters of the fit, of which a walk knows nothing.
     pub(crate) fn of_fit(self, min_samples: usize, sample_weight: Option<&[f64]>) -> Self {
         Self { min_samples, sample_weight: sample_weight.map(Vec::from), ..self }

@@ -1,14 +1,30 @@
 //! The walk on many threads, with the result of the serial one.
 //!
-//! Take a part: all core points that are joined at some level. When the walk first visits one of them,
-//! every other seed is above that level. So it goes on to visit the whole part, and those unvisited
-//! *border points* outside it that get an offer within the level, before anything else. Border points
-//! make no offer so low. Hence the order of that stretch depends only on its first point and on which
-//! border points are free, and what follows it does not depend on its order at all.
+//! # Why a part can be walked alone
 //!
-//! So each part has a walk of its own. When that comes to a point of a smaller part, it hands the free
-//! border points over, and leaves the part to another thread. It then makes at once all offers that
-//! leave the part, its *exits*, and those of the border points, and goes on.
+//! Fix a level. A *part* is a set of points whose core distances are within the level, and that are
+//! joined by distances within it; no further such point can be added. Its *border points* are the
+//! others that get an offer within the level from it. Their own core distances are above the level.
+//!
+//! 1. The serial walk enters a part by an offer above the level, since a lower one could only come from
+//!    a visited point of the same part. It takes the least seed, so all other seeds are above the level too.
+//! 2. From then on, offers within the level come from the part alone, as border points make none so low.
+//!    They reach the whole part and its border points, and nothing else.
+//! 3. So the next visits are to the part and to those border points that are still *free*, or unvisited.
+//!    The order of this stretch depends only on its first point and on which border points are free.
+//! 4. After the stretch, each other point holds the least of its offers so far. That does not depend on
+//!    the order within the stretch, and so neither does the rest of the walk.
+//!
+//! # The method
+//!
+//! Parts are nested, and each has a walk of its own. When that comes to a point of a smaller part, it
+//! hands the free border points over, and leaves the part to another thread. It then makes at once all
+//! offers that leave the part, its *exits*, and those of the border points, and goes on.
+//!
+//! Take the values 0, 1, 2, 3, 6, 20, 21, 22, 23 and a `min_samples` of 3. At level 3 the parts are 0 to 3
+//! and 20 to 23. The core distance of 6 is 4, and 3 offers it 3, so it is a border point of the first. The
+//! outer walk enters that at 0 and hands over 6. Without waiting, it offers 20 the level 17 from 3 and the
+//! level 14 from 6, and enters the second part there. The two stretches are joined at the end.
 //!
 //! Which of two equal offers was made first is known only when all parts are done. So the walks keep
 //! levels alone, and [`super::sources`] finds the predecessors.
@@ -25,7 +41,7 @@ use super::walk::walk;
 use crate::Result;
 use crate::graph::{Graph, Parts};
 use crate::input::NONE;
-use crate::neighbours::Budget;
+use crate::neighbours::{Budget, slot_of_pair};
 use crate::points::Groups;
 use crate::runtime::{Workers, memory, prefetch, spans};
 
@@ -34,6 +50,9 @@ const TASK: usize = 1 << 14;
 
 /// With more exits a point than this, making them would be most of the walk, so it is done in one piece.
 const MOST_EXITS: usize = 8;
+
+/// Marks a row that is not the first of its point. The number of a row never has this bit.
+const LATER: u32 = 1 << 31;
 
 const STEPS_PER_REPORT: usize = 4096;
 
@@ -75,8 +94,8 @@ struct Entry {
 /// What the walk of one part has done.
 #[derive(Default)]
 struct Stretch {
-    /// Rows, each with its point if it is that point's first row, and otherwise with [`NONE`].
-    visits: Vec<[u32; 2]>,
+    /// The point for the first visit to it, and otherwise the row, marked as [`LATER`].
+    visits: Vec<u32>,
     /// The smaller parts, each with the number of visits before it.
     inner: Vec<(usize, usize)>,
 }
@@ -139,16 +158,19 @@ pub(super) fn walk_parts(
     // Rows and holders are all `NONE` by now.
     let record = |Standing { level, row, holder }| Record { level, step: row, source: holder };
     let records: Vec<Record> = standings.into_iter().map(record).collect();
-    let ordering = concatenate(stretches, &records, rows, workers)?;
+    let ordering = concatenate(stretches, &records, groups, workers)?;
     let levels =
         levels.into_iter().map(|bits: AtomicU64| f64::from_bits(bits.into_inner())).collect();
+    drop(parts.homes);
     Visits { ordering, records, levels }.into_order(graph, parts.cheapest, groups, workers)
 }
 
-/// The exits of all parts, unless they are too many.
+/// The exits of all parts, unless they are too many. Of those into one point, only the lowest matters.
 fn survey(graph: &Graph, parts: &Parts, workers: &Workers) -> Result<Option<Vec<Survey>>> {
     /// Edges that are sifted at a time.
     const BATCH: usize = 1024;
+    /// The exits whose places are remembered. Those into one point come from points near each other.
+    const SLOTS: usize = 8192;
     let Parts { parts, homes, .. } = parts;
     // For each part, a bit for itself and for each part around it.
     let mut around = vec![0u128; parts.len()];
@@ -156,9 +178,11 @@ fn survey(graph: &Graph, parts: &Parts, workers: &Workers) -> Result<Option<Vec<
         around[number] = around[part.parent] | 1 << number;
     }
     let budget = Budget::new(MOST_EXITS * homes.len().max(1 << 13));
-    let scratch = || (Vec::new(), vec![Vec::new(); parts.len()]);
-    let surveys =
-        workers.map_with(spans(homes.len(), TASK), scratch, |(crossing, exits), points| {
+    let scratch = || (Vec::new(), vec![Vec::<Exit>::new(); parts.len()], vec![0u32; SLOTS]);
+    let surveys = workers.map_with(
+        spans(homes.len(), TASK),
+        scratch,
+        |(crossing, exits, places), points| {
             let (mut counts, mut len) = (vec![0; parts.len()], 0);
             for point in points.clone() {
                 let (home, edges) = (homes[point], graph.edges(point));
@@ -181,9 +205,21 @@ fn survey(graph: &Graph, parts: &Parts, workers: &Workers) -> Result<Option<Vec<
                     while around[usize::from(homes[exit.to as usize])] >> part & 1 == 0 {
                         let parent = parts[part].parent;
                         if exit.level <= parts[parent].level {
-                            memory::grow(&mut exits[part], 1)?;
-                            exits[part].push(exit);
-                            added += 1;
+                            let (exits, place) = (
+                                &mut exits[part],
+                                &mut places[slot_of_pair([part as u32, exit.to], SLOTS)],
+                            );
+                            match exits.get_mut(*place as usize).filter(|known| known.to == exit.to)
+                            {
+                                // That exit has been noted for the parts around this one too.
+                                Some(known) if known.level <= exit.level => break,
+                                Some(known) => *known = exit,
+                                None => {
+                                    memory::grow(exits, 1)?;
+                                    (*place, added) = (exits.len() as u32, added + 1);
+                                    exits.push(exit);
+                                }
+                            }
                         }
                         part = parent;
                     }
@@ -197,7 +233,8 @@ fn survey(graph: &Graph, parts: &Parts, workers: &Workers) -> Result<Option<Vec<
             let found = exits.iter().cloned().zip(counts).collect();
             exits.iter_mut().for_each(Vec::clear);
             Ok(found)
-        })?;
+        },
+    )?;
     Ok((!budget.is_exceeded()).then_some(surveys))
 }
 
@@ -295,7 +332,7 @@ impl<'a> Walk<'a> {
         let (point, row, next_row) = (seed.point(), seed.row(), groups.next_row(seed.row()));
         let is_first = !groups.has_duplicates() || row == groups.first_rows[point as usize];
         memory::grow(&mut self.stretch.visits, 1)?;
-        self.stretch.visits.push([row, if is_first { point } else { NONE }]);
+        self.stretch.visits.push(if is_first { point } else { row | LATER });
         levels.get(row as usize).inspect(|level| level.store(seed.level().to_bits(), Relaxed));
         standing.row.store(next_row, Relaxed);
         if next_row == NONE {
@@ -306,7 +343,7 @@ impl<'a> Walk<'a> {
             // An entry is above the level of the part, but the point's own offer is not.
             standing.level.store(f64::INFINITY.to_bits(), Relaxed);
             groups.prefetch(next_row);
-            self.offer(point, seed.level().min(graph.edges(point as usize).core_distance));
+            self.offer(point, seed.level().min(graph.core_distance(point as usize)));
         }
         if is_first {
             self.offer_from(point);
@@ -316,10 +353,10 @@ impl<'a> Walk<'a> {
 
     #[inline(always)]
     fn offer_from(&mut self, point: u32) {
-        let edges = self.shared.graph.edges(point as usize);
-        if edges.core_distance > self.level {
+        if self.shared.graph.core_distance(point as usize) > self.level {
             return;
         }
+        let edges = self.shared.graph.edges(point as usize);
         if self.winners.len() < edges.len() {
             self.winners.resize(edges.len(), Exit { level: 0.0, to: 0 });
         }
@@ -393,10 +430,10 @@ impl<'a> Walk<'a> {
 fn concatenate(
     stretches: Vec<Stretch>,
     records: &[Record],
-    rows: usize,
+    groups: &Groups,
     workers: &Workers,
-) -> Result<Vec<usize>> {
-    fn unfold<'a>(part: usize, stretches: &'a [Stretch], pieces: &mut Vec<&'a [[u32; 2]]>) {
+) -> Result<Vec<u32>> {
+    fn unfold<'a>(part: usize, stretches: &'a [Stretch], pieces: &mut Vec<&'a [u32]>) {
         let (Stretch { visits, inner }, mut start) = (&stretches[part], 0);
         for &(child, end) in inner {
             pieces.extend(visits[start..end].chunks(TASK));
@@ -405,6 +442,7 @@ fn concatenate(
         }
         pieces.extend(visits[start..].chunks(TASK));
     }
+    let rows = groups.points.len();
     let (mut pieces, mut ordering) = (Vec::new(), vec![0; rows]);
     unfold(stretches.len() - 1, &stretches, &mut pieces);
     let mut rest = &mut ordering[..];
@@ -413,9 +451,9 @@ fn concatenate(
         (visits, first, rest.split_off_mut(..visits.len()).expect("each row is visited once"))
     });
     workers.map(tasks, |(visits, first, ordering)| {
-        for ((step, slot), &[row, point]) in (first..).zip(ordering).zip(visits) {
-            *slot = row as usize;
-            records.get(point as usize).inspect(|record| record.step.store(step, Relaxed));
+        for ((step, slot), &visit) in (first..).zip(ordering).zip(visits) {
+            *slot = groups.first_rows.get(visit as usize).map_or(visit & !LATER, |&row| row);
+            records.get(visit as usize).inspect(|record| record.step.store(step, Relaxed));
         }
         Ok(())
     })?;

@@ -6,8 +6,8 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::ClusterOrder;
-use super::walk::{Offer, TASK, UNREACHED, first_copies, unzip};
-use crate::graph::Graph;
+use super::walk::{Offer, TASK, UNREACHED, unzip};
+use crate::graph::{Graph, OpenTies};
 use crate::index::tree::{Goal, Limits, Tree};
 use crate::input::NONE;
 use crate::neighbours::{Density, RUN};
@@ -33,7 +33,7 @@ impl Record {
 
 /// An order without its sources.
 pub(super) struct Visits {
-    pub ordering: Vec<usize>,
+    pub ordering: Vec<u32>,
     /// By point. If rows repeat, their levels are not set yet.
     pub records: Vec<Record>,
     /// The reachability by row. It is empty if no row repeats.
@@ -69,15 +69,12 @@ impl Visits {
             }
         };
 
-        memory::expect(points, size_of::<f64>())?;
-        let mut cores = vec![0.0; points];
-        let tasks = cores.chunks_mut(RUN).zip(spans(points, RUN));
-        workers.map_with(tasks, Vec::new, |sifted, (cores, points)| {
+        workers.map_with(spans(points, RUN), Vec::new, |sifted, points| {
             prefetch_all(&records[points.clone()]);
             prefetch_all(&cheapest[points.clone()]);
             // Few offers have a level that matters, so they are sifted without a branch.
             let (has_others, mut count) = (!others.is_empty(), 0);
-            for (core, point) in cores.iter_mut().zip(points) {
+            for point in points {
                 let (edges, step) = (graph.edges(point), records[point].step.load(Relaxed));
                 if sifted.len() <= count + edges.len() {
                     memory::expect(2 * (count + edges.len()), size_of::<(u32, Offer)>())?;
@@ -90,9 +87,8 @@ impl Visits {
                     count += usize::from((level == cheapest) | (level == taken) | may_be_other);
                 };
                 edges.for_each(&mut sift);
-                *core = edges.core_distance;
-                if groups.has_duplicates() && *core < f64::INFINITY {
-                    sift(point as u32, *core);
+                if groups.has_duplicates() && edges.core_distance < f64::INFINITY {
+                    sift(point as u32, edges.core_distance);
                 }
             }
             for &(to, Offer { level, step }) in &sifted[..count] {
@@ -100,13 +96,11 @@ impl Visits {
             }
             Ok(())
         })?;
-        drop(graph);
+        let cores = graph.into_core_distances();
 
         // The steps of nearby points' sources are near each other, so they are turned into rows now.
         let name_row = |source: &AtomicU32| {
-            ordering
-                .get(source.load(Relaxed) as usize)
-                .inspect(|&&row| source.store(row as u32, Relaxed));
+            ordering.get(source.load(Relaxed) as usize).inspect(|&&row| source.store(row, Relaxed));
         };
         other_sources.iter().for_each(name_row);
         workers.map(spans(points, TASK), |points| {
@@ -122,6 +116,7 @@ impl Visits {
             Ok(())
         })?;
         let taken = |row: usize| {
+            groups.prefetch_ahead(row, &records);
             let point = groups.points[row] as usize;
             let (level, source) = match levels.get(row) {
                 Some(&level) => (level, source(point, level)),
@@ -129,27 +124,22 @@ impl Visits {
             };
             Offer { level, step: source.map_or(NONE, |source| source.load(Relaxed)) }
         };
-        let (reachability, predecessor) = unzip(rows, taken, workers)?;
+        let reached = unzip(rows, taken, workers)?;
         drop((records, levels));
         let core_distances = workers.tabulate(rows, |row| cores[groups.points[row] as usize])?;
         drop(cores);
         let border = |row: usize| {
+            groups.prefetch_ahead(row, &cheapest);
+            groups.prefetch_ahead(row, &cheapest_sources);
             let point = groups.points[row] as usize;
             let offer =
                 Offer { level: cheapest[point], step: cheapest_sources[point].load(Relaxed) };
             std::hint::select_unpredictable(offer.level < core_distances[row], offer, UNREACHED)
         };
-        let (border_distances, border_sources) = unzip(rows, border, workers)?;
-        Ok(ClusterOrder {
-            ordering,
-            core_distances,
-            reachability,
-            predecessor,
-            border_distances,
-            border_sources,
-            first_copies: first_copies(groups, workers)?,
-            ..ClusterOrder::default()
-        })
+        let borders = unzip(rows, border, workers)?;
+        drop((cheapest, cheapest_sources));
+        let ordering = workers.tabulate(rows, |step| ordering[step] as usize)?;
+        ClusterOrder::of_walk(ordering, core_distances, [reached, borders], groups, workers)
     }
 
     /// Sets the levels of the records if rows repeat. Returns the points whose later rows were taken
@@ -184,7 +174,7 @@ impl Visits {
 /// Corrects the sources of the offers whose ties the graph has left open.
 pub(super) fn settle_ties(
     order: &mut ClusterOrder,
-    open_ties: &[(u32, f64)],
+    OpenTies { points: mut open_ties, plateaus }: OpenTies,
     (tree, groups): (&Tree, &Groups),
     density: &Density,
     workers: &Workers,
@@ -195,16 +185,34 @@ pub(super) fn settle_ties(
     let cores = workers
         .tabulate(first_rows.len(), |point| order.core_distances[first_rows[point] as usize])?;
     let search = tree.least(Goal::Rank(&steps), &cores, workers)?;
-    workers.begin("predecessors", open_ties.len());
-    memory::expect(open_ties.len(), 48)?;
+
     let rows_from = |first: u32| {
         let next = |&row: &u32| Some(groups.next_row(row)).filter(|&next| next != NONE);
         std::iter::successors(Some(first), next).map(|row| row as usize)
     };
+    let points = if plateaus.is_empty() { 0 } else { first_rows.len() };
+    memory::expect(points, 4 * size_of::<(u32, f64)>())?;
+    let at_levels = workers.map(spans(points, TASK), |points| {
+        let mut ties = Vec::new();
+        for (point, &first) in (points.start as u32..).zip(&first_rows[points]) {
+            let taken = rows_from(first).map(|row| order.reachability[row]);
+            let held = taken.chain([order.border_distances[first as usize]]);
+            for tie in held.filter(|&level| plateaus.contains(level)).map(|level| (point, level)) {
+                ties.extend(Some(tie).filter(|tie| ties.last() != Some(tie)));
+            }
+        }
+        Ok(ties)
+    })?;
+    open_ties.extend(at_levels.into_iter().flatten());
+    workers.begin("predecessors", open_ties.len());
+    memory::expect(open_ties.len(), 48)?;
     let corrections = workers.map(open_ties.chunks(256), |ties| {
         workers.advance(ties.len())?;
-        let limits =
-            |&(point, level): &(u32, f64)| Limits { point, key: density.reach(level), core: level };
+        let limits = |&(point, level): &(u32, f64)| Limits {
+            point,
+            key: density.reach(level),
+            cores: [0.0, level],
+        };
         // Only an offer that some row has taken, or holds as a border point, has a source to correct.
         let is_held = |&&(point, level): &&(u32, f64)| {
             let first = first_rows[point as usize];

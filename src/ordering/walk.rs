@@ -10,8 +10,8 @@
 use std::hint::select_unpredictable;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::ClusterOrder;
 use super::seed_heap::{Seed, SeedHeap};
+use super::{ClusterOrder, OffersByRow};
 use crate::input::NONE;
 use crate::points::Groups;
 use crate::runtime::{Workers, memory, spans};
@@ -215,30 +215,13 @@ fn by_row(
             Ok(())
         },
     )?;
-    let (reachability, predecessor) =
-        unzip(rows, |row| taken[steps[row].load(Relaxed) as usize], workers)?;
+    let reached = unzip(rows, |row| taken[steps[row].load(Relaxed) as usize], workers)?;
     drop((taken, steps));
-    let (border_distances, border_sources) =
-        unzip(rows, |row| standings[groups.points[row] as usize].best, workers)?;
+    let borders = unzip(rows, |row| standings[groups.points[row] as usize].best, workers)?;
     drop(standings);
     let core_distances =
         workers.tabulate(rows, |row| core_distances[groups.points[row] as usize])?;
-    Ok(ClusterOrder {
-        ordering,
-        core_distances,
-        reachability,
-        predecessor,
-        border_distances,
-        border_sources,
-        first_copies: first_copies(groups, workers)?,
-        ..ClusterOrder::default()
-    })
-}
-
-/// [`ClusterOrder::first_copies`].
-pub(super) fn first_copies(groups: &Groups, workers: &Workers) -> Result<Vec<u32>> {
-    let rows = if groups.has_duplicates() { groups.points.len() } else { 0 };
-    workers.tabulate(rows, |row| groups.first_rows[groups.points[row] as usize])
+    ClusterOrder::of_walk(ordering, core_distances, [reached, borders], groups, workers)
 }
 
 /// The level and the source of each row's offer.
@@ -246,7 +229,7 @@ pub(super) fn unzip(
     rows: usize,
     offer: impl Fn(usize) -> Offer + Sync,
     workers: &Workers,
-) -> Result<(Vec<f64>, Vec<OptionalIndex>)> {
+) -> Result<OffersByRow> {
     memory::expect(rows, 16)?;
     let (mut levels, mut sources) = (vec![0.0; rows], bytemuck::zeroed_vec(rows));
     let tasks = levels.chunks_mut(TASK).zip(sources.chunks_mut(TASK)).zip(spans(rows, TASK));

@@ -4,6 +4,7 @@
 //! point with their summed mass stands for them, and the walk emits its rows in ascending order.
 
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
@@ -194,17 +195,17 @@ impl Duplicates {
 #[derive(Debug)]
 pub(crate) struct Groups {
     /// By point.
-    pub first_rows: Vec<u32>,
+    pub first_rows: Arc<[u32]>,
     /// By row.
     pub points: Vec<u32>,
     next: Vec<u32>,
 }
 
 impl Groups {
-    pub fn new(duplicates: Duplicates, first_rows: Vec<u32>) -> Result<Self> {
+    pub fn new(duplicates: Duplicates, first_rows: Arc<[u32]>) -> Result<Self> {
         memory::expect(duplicates.rows, size_of::<u32>())?;
         let mut points = vec![0; duplicates.rows];
-        (0..).zip(&first_rows).for_each(|(point, &row)| points[row as usize] = point);
+        (0..).zip(&*first_rows).for_each(|(point, &row)| points[row as usize] = point);
         for (row, &next) in duplicates.next.iter().enumerate().filter(|&(_, &next)| next != NONE) {
             points[next as usize] = points[row];
         }
@@ -221,6 +222,14 @@ impl Groups {
     pub fn prefetch(&self, row: u32) {
         if self.has_duplicates() {
             prefetch(self.next.as_ptr().wrapping_add(row as usize));
+        }
+    }
+
+    /// Prepares a pass over the rows, which is at `row`, for the value of a later row's point.
+    #[inline(always)]
+    pub fn prefetch_ahead<T>(&self, row: usize, by_point: &[T]) {
+        if let Some(&point) = self.points.get(row + 16) {
+            prefetch(by_point.as_ptr().wrapping_add(point as usize));
         }
     }
 

@@ -74,10 +74,6 @@ impl Masses {
         self.each.is_empty()
     }
 
-    pub fn least(&self) -> f64 {
-        self.each.iter().copied().reduce(f64::min).unwrap_or(1.0)
-    }
-
     /// Whether any mass is less than that of a row of weight one.
     pub fn has_light_ones(&self) -> bool {
         self.has_light_ones

@@ -93,7 +93,7 @@ impl Optics<'_> {
             Neighbours::new(space, &density, self.stored_limit(space, &density), workers)?;
         let cores = &neighbours.core_distances;
         let lonely =
-            cores.iter().zip(&space.groups.first_rows).filter(|(core, _)| core.is_infinite());
+            cores.iter().zip(&*space.groups.first_rows).filter(|(core, _)| core.is_infinite());
         let lonely = lonely.map(|(_, &row)| row).min();
         ensure!(
             lonely.is_none(),

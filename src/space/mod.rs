@@ -16,6 +16,7 @@ mod spread;
 mod tree;
 
 use std::ops::{Deref, Range};
+use std::sync::Arc;
 
 use crate::graph::{Graph, Serves};
 use crate::index::Index;
@@ -156,10 +157,11 @@ impl Space {
     fn new(
         structure: Structure,
         duplicates: Duplicates,
-        first_rows: Vec<u32>,
+        first_rows: impl Into<Arc<[u32]>>,
         row_masses: &Masses,
         scale: Scale,
     ) -> Result<Self> {
+        let first_rows = first_rows.into();
         let masses = duplicates.masses(&first_rows, row_masses)?;
         Ok(Self {
             structure,

@@ -148,7 +148,7 @@ impl Plan<'_> {
             Formula::Numbers(geometry) => {
                 match self.try_tree(points, rows, geometry, &duplicates)? {
                     Trial::Prunes(index) => {
-                        let first_rows = index.tree.rows().to_vec();
+                        let first_rows = index.tree.rows.clone();
                         return Space::new(
                             Structure::Tree(Box::new((reading, *index))),
                             duplicates,
@@ -193,7 +193,8 @@ impl Plan<'_> {
         let prunes = |tree, visit_limit| {
             Trial::Prunes(Box::new(TreeIndex { tree, visit_limit, kiddo: OnceLock::new() }))
         };
-        let affordable = Costs::of(geometry).affordable_leaves(len, self.min_samples);
+        let costs = Costs::of(geometry);
+        let affordable = costs.affordable_leaves(len, self.min_samples);
         match self.method {
             SearchMethod::Tree => return Ok(prunes(build(rows)?, usize::MAX)),
             // Up to here the tree is never much slower than a scan.
@@ -201,27 +202,22 @@ impl Plan<'_> {
             SearchMethod::Auto if affordable > 0 => {}
             _ => return Ok(Trial::Loses(rows)),
         }
-        let visits_at_most = |tree: &Tree, masses: &Masses, min_samples, most| {
-            let density = Density::new(min_samples, self.max_eps, masses, geometry.scale);
-            Ok(tree.leaves_per_packet(&density, most, workers)? <= most)
-        };
         let step = (len / LEAST_SAMPLE).min(16);
         if columns > SAMPLED_COLUMNS && step >= 4 {
             // The whole tree visits no fewer leaves, and is no use if this one visits most of its own.
             let sample = build(rows.iter().copied().step_by(step).collect())?;
             let (masses, most) =
                 (Masses::equal(sample.rows().len()), affordable.min(len / step / BLOCK * 3 / 4));
-            if !visits_at_most(&sample, &masses, self.min_samples.min(10), most)? {
+            let density =
+                Density::new(self.min_samples.min(10), self.max_eps, &masses, geometry.scale);
+            if !sample.visits_at_most(|_| most, &density, workers)? {
                 return Ok(Trial::Loses(rows));
             }
         }
         let tree = build(rows)?;
-        if visits_at_most(
-            &tree,
-            &duplicates.masses(tree.rows(), self.masses)?,
-            self.min_samples,
-            affordable,
-        )? {
+        let masses = duplicates.masses(tree.rows(), self.masses)?;
+        let density = Density::new(self.min_samples, self.max_eps, &masses, geometry.scale);
+        if tree.visits_at_most(|length| costs.affordable_leaves(len, length), &density, workers)? {
             Ok(prunes(tree, (SPANNING_SCANS * affordable).saturating_mul(len)))
         } else {
             Ok(Trial::Loses(tree.rows().to_vec()))

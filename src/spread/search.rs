@@ -321,13 +321,17 @@ impl Index for SpreadSearch<'_> {
         findings.tidy(components, true)?;
         let ends = |edge: &Edge| ([edge.from.min(edge.to), edge.from.max(edge.to)], edge.key);
         lock(&self.unlisted).extend(findings.edges.iter().map(ends));
-        findings.floors = searchers.iter().map(|&point| (point, f64::INFINITY)).collect();
-        workers.map(findings.floors.chunks_mut(4 * RUN), |searchers| {
+        workers.map(searchers.chunks(4 * RUN), |searchers| {
+            let mut least = vec![f64::INFINITY; searchers.len()];
             for group in 0..floors.groups.len() {
-                searchers
-                    .iter_mut()
-                    .for_each(|(point, least)| *least = least.min(floor(group, *point)));
+                for (least, &point) in least.iter_mut().zip(searchers) {
+                    *least = least.min(floor(group, point));
+                }
             }
+            searchers
+                .iter()
+                .zip(least)
+                .for_each(|(&point, least)| components.raise_floor(point, least));
             Ok(())
         })?;
         Ok(vec![findings])

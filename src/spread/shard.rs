@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use super::messages::{
@@ -288,6 +288,7 @@ impl Pair<'_> {
             history: &MergeHistory::new(&alone, len, density.scale, workers)?,
             rows: &alone,
             lightest: &weights,
+            point_floors: &workers.tabulate(len, |_| AtomicI32::new(0))?,
             are_lists_whole: true,
             may_leave_ties: false,
         };

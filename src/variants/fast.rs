@@ -113,7 +113,7 @@ impl FastOptics<'_> {
             };
             let core_keys = &workers.tabulate(first_rows.len(), core_key)?;
             let offers = EdgeOffers { edges, core_keys, scale, max_key: f64::MAX };
-            let order = walk(offers, &Groups::new(duplicates, first_rows)?, workers)?;
+            let order = walk(offers, &Groups::new(duplicates, first_rows.into())?, workers)?;
             Ok(order.of_fit(self.min_samples, None))
         })
     }

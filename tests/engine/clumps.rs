@@ -1,13 +1,11 @@
 //! Many small, separate clumps, which leave the spanning tree most of the work.
 
-use std::sync::Mutex;
-
-use optics_rs::{Data, Instructions, Metric, Optics, Progress, Runtime, SearchMethod};
+use optics_rs::{Data, Instructions, Metric, Optics, Runtime, SearchMethod};
 use rand::prelude::*;
 
 use crate::cases::Forms;
-use crate::for_seeds;
 use crate::twin::{self, Matrix};
+use crate::{for_seeds, watch};
 
 /// Each clump is `size` corners of a unit cube at a site of a coarse lattice.
 fn clumps(count: usize, size: usize, columns: usize, side: f64, rng: &mut StdRng) -> Matrix {
@@ -44,20 +42,12 @@ fn a_fit_that_gives_up_its_tree_for_a_scan_equals_the_twin() {
     let rows = clumps(250, 16, 24, 9.0, &mut StdRng::seed_from_u64(0));
     let expected = twin::walk(&twin::among(&Metric::Euclidean, &rows), &Optics::new(5));
     for instructions in [Instructions::Avx2, Instructions::Widest] {
-        let stages = Mutex::new(Vec::new());
-        let monitor = |progress: Progress| {
-            stages.lock().unwrap().push(progress.stage);
-            true
-        };
-        let runtime = Runtime {
-            instructions,
-            monitor: Some(&monitor),
-            threads: Some(1),
-            ..Runtime::default()
-        };
-        let order = Optics { runtime, ..Optics::new(5) }.fit(Forms::new(&rows, 0.0).dense());
+        let runtime = Runtime { instructions, threads: Some(1), ..Runtime::default() };
+        let forms = Forms::new(&rows, 0.0);
+        let (order, stages) =
+            watch(Optics { runtime, ..Optics::new(5) }, forms.dense().into(), &[]);
         assert!(order.unwrap() == expected);
-        let stages = stages.into_inner().unwrap();
+
         assert!(stages.windows(2).any(|pair| pair == ["spanning tree", "coding"]), "{stages:?}");
     }
 }

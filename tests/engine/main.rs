@@ -4,14 +4,19 @@
 
 mod cases;
 mod clumps;
+mod crowded;
 mod fast;
 mod parts;
 mod twin;
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use cases::{Case, Forms};
-use optics_rs::{Data, Dense, Error, Metric, Optics, OutlierFactor, Predictor, Runtime};
+use optics_rs::{
+    ClusterOrder, Data, Dense, Error, Metric, Optics, OutlierFactor, Predictor, Progress, Result,
+    Runtime,
+};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -34,6 +39,21 @@ fn for_seeds(cases: u32, sizes: Range<usize>, check: impl Fn(u64, usize)) {
         Ok(())
     };
     TestRunner::new(config).run(&(any::<u64>().no_shrink(), sizes), run).unwrap();
+}
+
+/// The result of a fit, and the stages that it has begun. It is stopped at any of the `last` ones.
+fn watch(optics: Optics, data: Data, last: &[&str]) -> (Result<ClusterOrder>, Vec<&'static str>) {
+    let stages = Mutex::new(Vec::new());
+    let monitor = |progress: Progress| {
+        stages.lock().unwrap().push(progress.stage);
+        !last.contains(&progress.stage)
+    };
+    let mut optics: Optics = optics;
+    optics.runtime.monitor = Some(&monitor);
+    let order = optics.fit(data);
+    let mut stages = stages.into_inner().unwrap();
+    stages.dedup();
+    (order, stages)
 }
 
 fn check_routes(case: &Case) {

@@ -13,7 +13,7 @@ use super::partition::TILE;
 use super::shortlist::{Entry, Shortlist, Sifter};
 use super::{Batch, Scan, Scanner};
 use crate::Result;
-use crate::neighbours::{Budget, Density, Floors, Neighbourhoods, Pool, RUN, Run};
+use crate::neighbours::{Budget, CompactRun, Density, Floors, Neighbourhoods, Pool, RUN, Run};
 use crate::points::Origin;
 use crate::runtime::{Workers, lock, memory, spans};
 
@@ -104,7 +104,7 @@ impl Hit {
     }
 }
 
-struct Lists(Run<u32>);
+struct Lists(CompactRun);
 
 impl Default for Lists {
     fn default() -> Self {

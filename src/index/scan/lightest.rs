@@ -149,11 +149,9 @@ impl Round<'_> {
                 *least = least.min(floors.get(group, point));
             }
         }
-        findings.floors = searchers
-            .iter()
-            .zip(least)
-            .map(|(&point, least)| (point, scan.key_below(least)))
-            .collect();
+        for (&point, least) in searchers.iter().zip(least) {
+            components.raise_floor(point, scan.key_below(least));
+        }
         findings.tidy(components, true)?;
         Ok(findings)
     }

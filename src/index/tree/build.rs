@@ -92,7 +92,7 @@ impl Tree {
             let copy = column.0[used - 1];
             column.0[used..].fill(copy);
         }
-        Ok(Self { kernel, blocks, root, rows, children, sides })
+        Ok(Self { kernel, blocks, root, rows: rows.into(), children, sides })
     }
 }
 

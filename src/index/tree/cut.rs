@@ -4,6 +4,9 @@
 //! A column of just two values, such as a one-hot one, goes first if the tree is deep enough to
 //! split it anyway. Its two sides then share few neighbours, and the spanning tree can skip either
 //! as a whole, which makes a fit of such columns beside numbers up to ten times as fast.
+//!
+//! Under the cosine, the keys in a very small box are rounding errors, and only the products with its
+//! corners bound them. Such a node splits the column that moves those products most.
 
 use pulp::Simd;
 
@@ -23,6 +26,8 @@ pub(super) struct Cut {
 pub(super) struct Cutter {
     /// What a unit of each column is worth to the metric.
     scales: Vec<f64>,
+    /// The width below which the keys in a box are rounding errors.
+    resolution: f64,
     /// The least and the greatest value of each column in the blocks last seen.
     pub ranges: Vec<(f64, f64)>,
 }
@@ -35,7 +40,11 @@ impl Cutter {
                 low.abs().max(high.abs())
             })
         };
-        Self { scales: (0..columns).map(scale).collect(), ranges: vec![(0.0, 0.0); columns] }
+        Self {
+            scales: (0..columns).map(scale).collect(),
+            resolution: kernel.zero_key().sqrt(),
+            ranges: vec![(0.0, 0.0); columns],
+        }
     }
 
     /// Measures some blocks, and chooses their cut.
@@ -49,7 +58,13 @@ impl Cutter {
                 (column, widest) = (candidate, self.width(candidate));
             }
         }
-        if data.len() >= LEAST_BLOCKS * columns {
+        if widest < self.resolution {
+            let effect = |&column: &usize| {
+                let (low, high) = self.ranges[column];
+                ((high - low) * high.abs().max(low.abs())).to_bits()
+            };
+            column = (0..columns).max_by_key(effect).unwrap_or(column);
+        } else if data.len() >= LEAST_BLOCKS * columns {
             column = self.two_valued(data).unwrap_or(column);
         }
         Cut { column, pivot: f64::midpoint(self.ranges[column].0, self.ranges[column].1) }

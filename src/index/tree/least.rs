@@ -1,6 +1,6 @@
 //! Finds the one neighbour that is least in some respect, without looking at the whole neighbourhood.
 //!
-//! Each node knows the least core and the least rank of its points, so the search is a branch and bound.
+//! Each node knows the range of the cores and the least rank of its points, so the search is a branch and bound.
 
 use pulp::Simd;
 
@@ -20,17 +20,17 @@ pub(crate) enum Goal<'a> {
     Rank(&'a [u32]),
 }
 
-/// A point, and the largest key and core that a neighbour may have.
+/// A point, and the largest key and the least and largest core that a neighbour may have.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     pub point: u32,
     pub key: f64,
-    pub core: f64,
+    pub cores: [f64; 2],
 }
 
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 struct Summary {
-    core: f64,
+    cores: [f64; 2],
     rank: f64,
 }
 
@@ -51,8 +51,10 @@ impl Tree {
         workers: &'a Workers,
     ) -> Result<Least<'a>> {
         let mut least = Least { tree: self, goal, cores, summaries: Vec::new(), workers };
-        let merge =
-            |a: Summary, b: Summary| Summary { core: a.core.min(b.core), rank: a.rank.min(b.rank) };
+        let merge = |a: Summary, b: Summary| Summary {
+            cores: [a.cores[0].min(b.cores[0]), a.cores[1].max(b.cores[1])],
+            rank: a.rank.min(b.rank),
+        };
         least.summaries = self.summarise(workers, |point| least.of_point(point), merge)?;
         Ok(least)
     }
@@ -68,7 +70,7 @@ impl Least<'_> {
     fn of_point(&self, point: usize) -> Summary {
         let core = self.cores[point];
         Summary {
-            core,
+            cores: [core; 2],
             rank: if let Goal::Rank(ranks) = self.goal { ranks[point].into() } else { core },
         }
     }
@@ -92,7 +94,10 @@ impl WithFold for Task<'_> {
             let mut search = LeastSearch::<S> {
                 least,
                 keys: by_lane(simd, queries, |query| query.key),
-                cores: by_lane(simd, queries, |query| query.core),
+                cores: [
+                    by_lane(simd, queries, |query| query.cores[0]),
+                    by_lane(simd, queries, |query| query.cores[1]),
+                ],
                 best: simd.splat_f64s(f64::MAX),
                 bound: simd.splat_f64s(f64::MAX),
                 points: simd.splat_f64s(-1.0),
@@ -112,7 +117,7 @@ struct LeastSearch<'a, S: Simd> {
     least: &'a Least<'a>,
     /// The limits.
     keys: S::f64s,
-    cores: S::f64s,
+    cores: [S::f64s; 2],
     /// The least value so far, the number just below it, and its point.
     best: S::f64s,
     bound: S::f64s,
@@ -125,7 +130,10 @@ impl<S: Simd> LeastSearch<'_, S> {
     fn values(&self, simd: S, keys: S::f64s, summary: Summary) -> S::f64s {
         let is_allowed = simd.and_m64s(
             simd.less_than_or_equal_f64s(keys, self.keys),
-            simd.less_than_or_equal_f64s(simd.splat_f64s(summary.core), self.cores),
+            simd.and_m64s(
+                simd.less_than_or_equal_f64s(simd.splat_f64s(summary.cores[0]), self.cores[1]),
+                simd.less_than_or_equal_f64s(self.cores[0], simd.splat_f64s(summary.cores[1])),
+            ),
         );
         let rank = simd.splat_f64s(summary.rank);
         let values =

@@ -27,6 +27,7 @@ const MASSED: usize = 256;
 const MIXED: u32 = NONE - 1;
 
 #[derive(Clone, Copy, bytemuck::Zeroable)]
+#[repr(C, packed(4))]
 struct Summary {
     least_core: f64,
     label: u32,
@@ -98,10 +99,10 @@ impl WithFold for Task<'_> {
             levels: [Level::default(); BLOCK],
             floor: zero,
             leaves: 0,
-            reported: 0,
+            done: 0,
             findings: Findings::default(),
         };
-        search.findings.floors.reserve(self.searchers.len());
+
         for points in self.searchers.chunks(S::F64_LANES) {
             if components.budget.is_exceeded() {
                 break;
@@ -113,10 +114,10 @@ impl WithFold for Task<'_> {
             (search.points, search.floor) = (points, simd.splat_f64s(f64::INFINITY));
             search.read_bounds(simd);
             packet.search(simd, fold, self.tree, None, &mut search);
-            search
-                .findings
-                .floors
-                .extend(points.iter().copied().zip(lanes::<S>(&search.floor).iter().copied()));
+            for (&point, &floor) in points.iter().zip(lanes::<S>(&search.floor)) {
+                components.raise_floor(point, floor);
+            }
+            search.done += points.len();
             search.findings.tidy(components, false)?;
             if search.leaves * self.tree.blocks.columns > 1 << 14 {
                 search.report()?;
@@ -172,20 +173,19 @@ struct LightestSearch<'a, S: Simd> {
     levels: [Level; BLOCK],
     /// The least that was seen of unlisted edges to other components, or of bounds on them.
     floor: S::f64s,
-    /// Leaves visited since the last report, and the searchers that were done by then.
+    /// The leaves visited and the searchers done since the last report.
     leaves: usize,
-    reported: usize,
+    done: usize,
     findings: Findings,
 }
 
 impl<S: Simd> LightestSearch<'_, S> {
     fn report(&mut self) -> Result<()> {
-        let done = self.findings.floors.len();
         // A scan could not take over, as it needs whole lists.
         if self.task.components.are_lists_whole {
-            self.task.round.spend(done - self.reported, self.leaves * S::F64_LANES);
+            self.task.round.spend(self.done, self.leaves * S::F64_LANES);
         }
-        (self.leaves, self.reported) = (0, done);
+        (self.leaves, self.done) = (0, 0);
         self.task.workers.advance(0)
     }
 

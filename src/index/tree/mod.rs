@@ -12,8 +12,12 @@ mod lightest;
 mod nearest;
 mod neighbours;
 mod packet;
+mod probe;
 mod selection;
 mod unbeaten;
+mod weighing;
+
+use std::sync::Arc;
 
 use pulp::Simd;
 
@@ -36,12 +40,20 @@ struct Sides {
     high: [f64; 2],
 }
 
+impl Sides {
+    #[inline(always)]
+    fn of<S: Simd>(&self, simd: S, child: usize) -> [S::f64s; 2] {
+        [simd.splat_f64s(self.low[child]), simd.splat_f64s(self.high[child])]
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Tree {
     pub kernel: Kernel,
     pub blocks: Blocks,
     pub root: u32,
-    rows: Vec<u32>,
+    /// The row of each point, which the space shares.
+    pub rows: Arc<[u32]>,
     /// By inner node, halved.
     children: Vec<[u32; 2]>,
     /// By inner node, halved, and then by column.
@@ -71,12 +83,11 @@ impl Tree {
         children: [usize; N],
         queries: &[S::f64s],
     ) -> [S::f64s; N] {
-        let sides = &self.sides[node as usize / 2 * queries.len()..][..queries.len()];
+        let sides = self.sides(node, queries.len());
         let mut tallies = [Tally::new(simd, fold); N];
         for (column, (sides, &query)) in sides.iter().zip(queries).enumerate() {
             for (child, tally) in children.into_iter().zip(&mut tallies) {
-                let sides = [simd.splat_f64s(sides.low[child]), simd.splat_f64s(sides.high[child])];
-                tally.add_box(column, query, sides);
+                tally.add_box(column, query, sides.of(simd, child));
             }
         }
         let mut bounds = [simd.splat_f64s(0.0); N];
@@ -84,6 +95,31 @@ impl Tree {
             *bound = tally.bound();
         }
         bounds
+    }
+
+    /// Upper bounds on the keys from each lane's query to the two children of an inner node.
+    #[inline(always)]
+    fn child_ceilings<S: Simd, F: Fold>(
+        &self,
+        simd: S,
+        fold: F,
+        node: u32,
+        queries: &[S::f64s],
+    ) -> [S::f64s; 2] {
+        let mut tallies = [Tally::new(simd, fold); 2];
+        for (column, (sides, &query)) in
+            self.sides(node, queries.len()).iter().zip(queries).enumerate()
+        {
+            for (child, tally) in tallies.iter_mut().enumerate() {
+                tally.add_far_side(column, query, sides.of(simd, child));
+            }
+        }
+        [tallies[0].ceiling(), tallies[1].ceiling()]
+    }
+
+    #[inline(always)]
+    fn sides(&self, node: u32, columns: usize) -> &[Sides] {
+        &self.sides[node as usize / 2 * columns..][..columns]
     }
 
     /// A value for each node: the `merge` of the values of its points.
@@ -173,7 +209,8 @@ impl Index for Tree {
             #[inline(always)]
             fn run<S: Simd, F: Fold>(self, _: S, fold: F) {
                 for edge in self.1 {
-                    let [from, to] = [edge.from, edge.to].map(|end| self.0.point(end as usize));
+                    let (from, to) =
+                        (self.0.point(edge.from as usize), self.0.point(edge.to as usize));
                     edge.key = fold.key(to.zip(from).enumerate());
                 }
             }

@@ -4,16 +4,20 @@ use std::ops::Range;
 
 use pulp::Simd;
 
-use super::nearest::{NearestSearch, NodeMasses};
+use super::nearest::NearestSearch;
+use super::weighing::Weighing;
 use super::{Packet, Tree};
-use crate::index::blocks::{BLOCK, lanes};
+use crate::index::blocks::lanes;
 use crate::metric::kernel::{Fold, WithFold};
-use crate::neighbours::{Budget, Candidate, Density, Neighbourhoods, Pool, RUN, Run};
+use crate::neighbours::{Budget, Candidate, CompactRun, Density, Neighbourhoods, Pool, RUN};
 use crate::runtime::{Workers, memory, spans};
 use crate::{Dense, Result};
 
-/// After a packet whose lanes were all crowded, the next ones start so. One in this many tries again.
+/// After a packet whose lanes were all crowded, the next ones are taken to be. One in this many tries again.
 const RETRY: usize = 16;
+
+/// Crowded points in one task.
+const TASK: usize = 256;
 
 impl Tree {
     /// The neighbourhoods, and the crowded points, whose lists are left empty. The budget decides
@@ -31,7 +35,7 @@ impl Tree {
     }
 
     /// Beyond this length, reading a list costs more than the searches that replace it.
-    fn longest(&self, density: &Density) -> usize {
+    pub(super) fn longest(&self, density: &Density) -> usize {
         density.typical_size.saturating_mul(4).saturating_add(32 * self.blocks.columns)
     }
 
@@ -44,20 +48,42 @@ impl Tree {
         budget: &Budget,
         workers: &Workers,
     ) -> Result<(Neighbourhoods, Vec<u32>)> {
-        let (len, masses) = (self.blocks.len, &NodeMasses::of(self, density, workers)?);
+        let len = self.blocks.len;
         memory::expect(len, size_of::<f64>())?;
         workers.begin("neighbours", len);
         let mut core_keys = vec![0.0; len];
-        let tasks = core_keys.chunks_mut(RUN).zip(spans(len, RUN));
-        let found = workers.map(tasks, |(core_keys, points)| {
-            let (tree, count) = (self, points.len());
-            let join = Join { tree, density, masses, longest, budget, points, core_keys, workers };
-            let found = self.kernel.dispatch(workers.arch, join)?;
-            workers.advance(count).map(|()| found)
-        })?;
+        // An allocator keeps what a thread frees for that thread. The calling one needs this memory again
+        // for the result, so it allocates all runs.
+        let expected = density.typical_size.saturating_sub(1).clamp(1, 128).min(longest);
+        let room = (RUN.min(len) + 4) * expected + 64;
+        memory::expect(len.div_ceil(RUN), (room + RUN) * size_of::<u32>())?;
+        let with_room = |points: Range<usize>| {
+            let mut run = CompactRun::new(points.len());
+            run.items.reserve_exact(room);
+            (points, run)
+        };
+        let runs: Vec<_> = spans(len, RUN).map(with_room).collect();
+        let found =
+            workers.map(core_keys.chunks_mut(RUN).zip(runs), |(core_keys, (points, run))| {
+                let (tree, count) = (self, points.len());
+                let join = Join { tree, density, longest, budget, points, core_keys, run, workers };
+                let found = self.kernel.dispatch(workers.arch, join)?;
+                workers.advance(count - found.1.len()).map(|()| found)
+            })?;
         memory::expect(len, size_of::<f64>())?;
         let (runs, crowded): (_, Vec<_>) = found.into_iter().unzip();
-        Ok((Neighbourhoods { core_keys, runs, floors: Default::default() }, crowded.concat()))
+        let crowded = crowded.concat();
+        if !crowded.is_empty() {
+            let weighing = Weighing::new(self, density, workers)?;
+            let weighed = workers.map(crowded.chunks(TASK), |points| {
+                let (keys, _) = weighing.core_keys(points)?;
+                workers.advance(points.len()).map(|()| keys)
+            })?;
+            for (&point, &key) in crowded.iter().zip(weighed.iter().flatten()) {
+                core_keys[point as usize] = key;
+            }
+        }
+        Ok((Neighbourhoods { core_keys, runs, floors: Default::default() }, crowded))
     }
 
     /// Shows `each` the neighbourhood of each query in turn.
@@ -73,41 +99,6 @@ impl Tree {
 
     pub fn core_keys(&self, density: &Density, workers: &Workers) -> Result<Vec<f64>> {
         Ok(self.self_join(density, 0, &Budget::new(0), workers)?.0.core_keys)
-    }
-
-    /// The mean number of leaves that a packet of queries visits, on a sample of packets.
-    pub fn leaves_per_packet(
-        &self,
-        density: &Density,
-        most: usize,
-        workers: &Workers,
-    ) -> Result<usize> {
-        /// Enough to meet the few outliers, which visit most leaves and can decide the total.
-        const SAMPLES: usize = 32;
-        struct Probe<'a>(&'a Tree, &'a Density<'a>, &'a NodeMasses, usize);
-        impl WithFold for Probe<'_> {
-            type Output = usize;
-            #[inline(always)]
-            fn run<S: Simd, F: Fold>(self, simd: S, fold: F) -> usize {
-                let mut search =
-                    NearestSearch::new(simd, self.0, self.1, self.2, self.0.longest(self.1));
-                search.run(simd, fold, &mut Packet::new(simd, self.0), Some(self.3 * BLOCK));
-                search.leaves * (BLOCK / S::F64_LANES)
-            }
-        }
-        let (blocks, masses) = (self.blocks.count(), NodeMasses::of(self, density, workers)?);
-        let mut total = 0;
-        for sample in 0..SAMPLES {
-            total += self.kernel.dispatch(
-                workers.arch,
-                Probe(self, density, &masses, (2 * sample + 1) * blocks / (2 * SAMPLES)),
-            );
-            workers.advance(0)?;
-            if total > most * SAMPLES {
-                break;
-            }
-        }
-        Ok(total.div_ceil(SAMPLES))
     }
 }
 
@@ -131,8 +122,8 @@ impl WithFold for Near<'_, '_> {
     #[inline(always)]
     fn run<S: Simd, F: Fold>(self, simd: S, fold: F) -> Result<()> {
         let Self { tree, queries, density, workers, each } = self;
-        let (mut packet, masses) = (Packet::new(simd, tree), NodeMasses::default());
-        let mut search = NearestSearch::new(simd, tree, density, &masses, usize::MAX);
+        let mut packet = Packet::new(simd, tree);
+        let mut search = NearestSearch::new(simd, tree, density, usize::MAX);
         let (mut pool, numbers) = match &queries {
             Queries::Points(points) => (Pool::default(), points.clone()),
             Queries::Coordinates(rows) => (Pool::default(), 0..rows.rows()),
@@ -151,14 +142,14 @@ impl WithFold for Near<'_, '_> {
                 matches!(queries, Queries::Points(_)).then_some(first),
             );
             for lane in 0..count {
-                let (bound, core) =
-                    (lanes::<S>(&search.bound)[lane], lanes::<S>(&search.cores)[lane]);
+                let bound = lanes::<S>(&search.bound)[lane];
                 pool.reset(density);
                 let found = search.keys[..search.len].iter().zip(&search.points);
                 let found =
                     found.map(|(keys, &point)| Candidate::exact(lanes::<S>(keys)[lane], point));
                 pool.extend(found.filter(|candidate| candidate.key <= bound));
-                pool.core = if core <= density.max_key { core } else { f64::INFINITY };
+                pool.core =
+                    search.core_key(lane).expect("lists of any length leave no lane crowded");
                 each(&pool)?;
             }
             if search.leaves * tree.blocks.columns > 1 << 14 {
@@ -173,28 +164,25 @@ impl WithFold for Near<'_, '_> {
 struct Join<'a> {
     tree: &'a Tree,
     density: &'a Density<'a>,
-    masses: &'a NodeMasses,
+
     longest: usize,
     budget: &'a Budget,
     points: Range<usize>,
     core_keys: &'a mut [f64],
+    run: CompactRun,
     workers: &'a Workers<'a>,
 }
 
 impl WithFold for Join<'_> {
     /// The lists, and the crowded points.
-    type Output = Result<(Run<u32>, Vec<u32>)>;
+    type Output = Result<(CompactRun, Vec<u32>)>;
 
     #[inline(always)]
     fn run<S: Simd, F: Fold>(self, simd: S, fold: F) -> Self::Output {
-        let Self { tree, density, masses, longest, budget, points, core_keys, workers } = self;
+        let Self { tree, density, longest, budget, points, core_keys, mut run, workers } = self;
         let mut packet = Packet::new(simd, tree);
-        let mut search = NearestSearch::new(simd, tree, density, masses, longest);
-        let (mut run, mut crowded, mut streak) = (Run::new(points.len()), Vec::new(), 0);
-        if longest > 0 {
-            let expected = density.typical_size.saturating_sub(1).clamp(1, longest.min(128));
-            memory::grow(&mut run.items, points.len() * expected + 4 * expected + 64)?;
-        }
+        let mut search = NearestSearch::new(simd, tree, density, longest);
+        let (mut crowded, mut streak) = (Vec::new(), 0);
         for (first, core_keys) in
             points.clone().step_by(S::F64_LANES).zip(core_keys.chunks_mut(S::F64_LANES))
         {
@@ -202,18 +190,18 @@ impl WithFold for Join<'_> {
             if is_spent && longest == usize::MAX {
                 break;
             }
-            search.longest = if is_spent || streak % RETRY != 0 { 0 } else { longest };
-            search.run(simd, fold, &mut packet, Some(first));
+            let is_tried = longest > 0 && !is_spent && streak % RETRY == 0;
+            if is_tried {
+                search.run(simd, fold, &mut packet, Some(first));
+            }
             let before = crowded.len();
             for (lane, core_key) in core_keys.iter_mut().enumerate() {
-                let key = lanes::<S>(&search.cores)[lane];
-                *core_key = if key <= density.max_key { key } else { f64::INFINITY };
-                if lanes::<S>(&search.crowded)[lane] > 0.0 {
-                    *core_key = core_key.max(search.zero_key);
-                    crowded.push((first + lane) as u32);
-                    run.offsets.push(run.items.len());
+                if let Some(key) = search.core_key(lane).filter(|_| is_tried) {
+                    *core_key = key;
+                    search.list(lane, key, &mut run)?;
                 } else {
-                    search.list(lane, *core_key, &mut run)?;
+                    crowded.push((first + lane) as u32);
+                    run.end_list()?;
                 }
             }
             streak = if crowded.len() - before == S::F64_LANES { streak + 1 } else { 0 };
@@ -223,9 +211,7 @@ impl WithFold for Join<'_> {
             }
         }
         budget.spend(run.items.len());
-        if run.items.capacity() > run.items.len() * 5 / 4 {
-            run.items.shrink_to_fit();
-        }
+        run.trim();
         Ok((run, crowded))
     }
 }

@@ -14,6 +14,10 @@ pub(crate) trait Visitor<S: Simd> {
     /// In each lane, the largest key of interest.
     fn bound(&self) -> S::f64s;
 
+    /// Notes the inner node whose children are about to be refined.
+    #[inline(always)]
+    fn open(&mut self, _simd: S, _node: u32) {}
+
     /// Raises the lower bounds on a node's keys, if more is known than its box.
     #[inline(always)]
     fn refine(&mut self, _simd: S, _node: u32, bounds: S::f64s) -> S::f64s {
@@ -68,6 +72,11 @@ impl<S: Simd> Packet<S> {
     }
 
     #[inline(always)]
+    pub fn queries(&self) -> &[S::f64s] {
+        &self.queries
+    }
+
+    #[inline(always)]
     pub fn set_lane(&mut self, lane: usize, query: impl Iterator<Item = f64>) {
         for (vector, value) in self.queries.iter_mut().zip(query) {
             lanes_mut::<S>(vector)[lane] = value;
@@ -109,6 +118,7 @@ impl<S: Simd> Packet<S> {
             while node != leaf {
                 let (children, away) = (tree.children(node), usize::from(leaf < node));
                 let [bounds] = tree.child_bounds(simd, fold, node, [away], &self.queries);
+                visitor.open(simd, node);
                 self.deferred.push((visitor.refine(simd, children[away], bounds), children[away]));
                 node = children[1 - away];
             }
@@ -124,6 +134,7 @@ impl<S: Simd> Packet<S> {
                 let [left, right] = tree.children(node);
                 let [to_left, to_right] =
                     tree.child_bounds(simd, fold, node, [0, 1], &self.queries);
+                visitor.open(simd, node);
                 let (to_left, to_right) =
                     (visitor.refine(simd, left, to_left), visitor.refine(simd, right, to_right));
                 let bound = visitor.bound();

@@ -2,73 +2,71 @@
 
 use pulp::Simd;
 
-use crate::index::blocks::{lanes, lanes_mut};
-use crate::points::Masses;
+use super::packet::just_below;
+use crate::index::blocks::{any, lanes, lanes_mut};
 
-/// Points, each with its key to the query in every lane.
-pub(super) struct Candidates<'a, S: Simd> {
-    pub keys: &'a [S::f64s],
-    pub points: &'a [u32],
-    pub masses: &'a Masses,
-}
+/// A pivot is placed this share of the range beyond its estimate, so that both ends close in.
+const OVERSHOOT: f64 = 0.05;
 
-impl<S: Simd> Candidates<'_, S> {
-    /// Lowers `high` to the least key that holds the `needed` mass, in each lane where that is at most
-    /// `bound`. If it takes more than `steps` passes, the result is a higher key that holds the mass.
-    #[inline(always)]
-    pub fn bisect(
-        &self,
-        simd: S,
-        needed: S::f64s,
-        [bound, mut high]: [S::f64s; 2],
-        steps: usize,
-    ) -> S::f64s {
-        let (zero, infinity) = (simd.splat_f64s(0.0), simd.splat_f64s(f64::INFINITY));
-        // The key is in `low..=high`. `low` is zero or a key, and `high` is a key or infinite.
-        let (mut low, mut pivot) = (zero, bound);
-        for step in 0..steps {
-            let (mut mass, mut below, mut above) = (zero, zero, infinity);
-            for (&keys, &point) in self.keys.iter().zip(self.points) {
-                let within = simd.less_than_or_equal_f64s(keys, pivot);
-                let weight = simd.splat_f64s(self.masses.of(point));
-                mass = simd.select_f64s(within, simd.add_f64s(mass, weight), mass);
-                below = simd.select_f64s(within, simd.max_f64s(below, keys), below);
-                above = simd.select_f64s(within, above, simd.min_f64s(above, keys));
-            }
-            let enough = simd.less_than_or_equal_f64s(needed, mass);
-            high = simd.select_f64s(enough, simd.min_f64s(below, high), high);
-            low = simd.select_f64s(enough, low, if step == 0 { infinity } else { above });
-            let (shares, mut is_open) = (simd.div_f64s(mass, needed), false);
-            for (lane, pivot) in lanes_mut::<S>(&mut pivot).iter_mut().enumerate() {
-                let (low, high) = (lanes::<S>(&low)[lane], lanes::<S>(&high)[lane]);
-                is_open |= low < high;
-                *pivot = if low < high {
-                    next_pivot(low, high, *pivot, lanes::<S>(&shares)[lane], step)
-                } else {
-                    high
-                };
-            }
-            if !is_open {
-                break;
+/// Estimates serve for this many steps. After those, the keys are taken to be unevenly spread.
+const ESTIMATED_STEPS: usize = 16;
+
+/// Narrows each lane's range `low..=high` around the least key within which the `keys` have the
+/// `needed` mass, by at most `steps` passes over them.
+///
+/// Keys above `bound` do not count. If the others are too light, `low` becomes infinite. Otherwise `high`
+/// becomes a key that holds the mass, and it is the least such key once `low` has reached it.
+#[inline(always)]
+pub(super) fn bisect<S: Simd>(
+    simd: S,
+    keys: &[S::f64s],
+    mass_of: impl Fn(usize) -> f64,
+    needed: S::f64s,
+    [mut low, mut high]: [S::f64s; 2],
+    bound: S::f64s,
+    steps: usize,
+) -> [S::f64s; 2] {
+    let (zero, infinity) = (simd.splat_f64s(0.0), simd.splat_f64s(f64::INFINITY));
+    let (mut pivot, mut is_open) = (bound, simd.less_than_or_equal_f64s(low, bound));
+    let (mut low_mass, mut high_mass) = (zero, zero);
+    for step in 0..steps {
+        let (mut mass, mut below, mut above) = (zero, zero, infinity);
+        for (at, &keys) in keys.iter().enumerate() {
+            let within = simd.less_than_or_equal_f64s(keys, pivot);
+            mass =
+                simd.add_f64s(mass, simd.select_f64s(within, simd.splat_f64s(mass_of(at)), zero));
+            below = simd.max_f64s(below, simd.select_f64s(within, keys, zero));
+            above = simd.min_f64s(above, simd.select_f64s(within, infinity, keys));
+        }
+        let is_enough = simd.and_m64s(is_open, simd.less_than_or_equal_f64s(needed, mass));
+        let is_short = simd.and_m64s(is_open, simd.less_than_f64s(mass, needed));
+        high = simd.select_f64s(is_enough, simd.min_f64s(below, high), high);
+        high_mass = simd.select_f64s(is_enough, mass, high_mass);
+        low = simd.select_f64s(is_short, if step == 0 { infinity } else { above }, low);
+        low_mass = simd.select_f64s(is_short, mass, low_mass);
+        is_open = simd.and_m64s(is_open, simd.less_than_f64s(low, high));
+        if !any::<S>(is_open) {
+            break;
+        }
+        if step < ESTIMATED_STEPS {
+            // The mass is taken to grow evenly between the two ends.
+            let share =
+                simd.div_f64s(simd.sub_f64s(needed, low_mass), simd.sub_f64s(high_mass, low_mass));
+            let [back, on] = [simd.splat_f64s(-OVERSHOOT), simd.splat_f64s(OVERSHOOT)];
+            let share = simd.add_f64s(share, simd.select_f64s(is_enough, back, on));
+            let share =
+                simd.min_f64s(simd.max_f64s(share, on), simd.splat_f64s(1.0 - 2.0 * OVERSHOOT));
+            let estimate = simd.add_f64s(low, simd.mul_f64s(share, simd.sub_f64s(high, low)));
+            pivot = simd.min_f64s(estimate, just_below(simd, high));
+        } else {
+            // Halving the range of the bits ends within 64 steps.
+            let ends = lanes::<S>(&low).iter().zip(lanes::<S>(&high));
+            for (pivot, (low, high)) in lanes_mut::<S>(&mut pivot).iter_mut().zip(ends) {
+                *pivot = f64::from_bits(u64::midpoint(low.to_bits(), high.to_bits()));
             }
         }
-        high
     }
-}
-
-/// A value in `low..high` to try next, given that the last one held `share` of the needed mass.
-#[inline(always)]
-fn next_pivot(low: f64, high: f64, last: f64, share: f64, step: usize) -> f64 {
-    // Mass grows about in proportion to a squared distance in the plane, which makes a good guess.
-    let guess = last.min(high) / share;
-    if step < 6 && guess >= low && guess < high {
-        guess
-    } else if step < 24 {
-        f64::midpoint(low, high).min(high.next_down())
-    } else {
-        // Halving the range of the bits ends within 64 steps, however the keys are spread.
-        f64::from_bits(u64::midpoint(low.to_bits(), high.to_bits()))
-    }
+    [low, high]
 }
 
 /// Inserts `copies` copies of `key` into each lane's sorted keys, dropping the largest.

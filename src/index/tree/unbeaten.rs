@@ -1,7 +1,8 @@
 //! Finds the neighbours of crowded points that may need an edge, by the rules of the graph's pruning.
 //!
 //! The rules compare four numbers of a neighbour with thresholds. Each node knows their extremes, so
-//! the bulk of a long neighbourhood is ruled out near the root.
+//! the bulk of a long neighbourhood is ruled out near the root. On a plateau, a node is ruled out if all
+//! of its box is in the neighbourhood of the level gate.
 
 use pulp::Simd;
 
@@ -30,6 +31,8 @@ pub(crate) struct Wanted {
     pub reach: f64,
     pub gate_row: u32,
     pub around_gate: Sites,
+    /// The lowest row in its neighbourhood that has its core distance, if that is another on a plateau.
+    pub level_gate: Option<u32>,
     pub around_anchor: Sites,
     /// A bound on the keys that tie with the anchor's offer; below zero if those are not wanted.
     pub tie_reach: f64,
@@ -100,11 +103,25 @@ impl WithFold for Task<'_> {
         let Self { unbeaten, queries, found } = self;
         let (tree, facts, mut packet) =
             (unbeaten.tree, unbeaten.facts, Packet::new(simd, unbeaten.tree));
+        let mut gates = Packet::new(simd, tree);
         let end = |sites: Sites| f64::from(sites.first) + f64::from(sites.count);
         for (queries, found) in queries.chunks(S::F64_LANES).zip(found.chunks_mut(S::F64_LANES)) {
             packet.set_scattered(tree, queries, |query| query.point);
-            let mut search = UnbeatenSearch::<S> {
+            let has_plateau = queries.iter().any(|query| query.level_gate.is_some());
+            if has_plateau {
+                gates.set_scattered(tree, queries, |query| query.level_gate.unwrap_or(query.point));
+            }
+            let mut search = UnbeatenSearch::<S, F> {
                 unbeaten,
+                fold,
+                gates: has_plateau.then_some(gates.queries()),
+                gate_reach: by_lane(simd, queries, |query| {
+                    query.level_gate.map_or(-1.0, |_| query.reach)
+                }),
+                level_gate_row: by_lane(simd, queries, |query| {
+                    query.level_gate.map_or(0.0, |gate| facts.rows[gate as usize].into())
+                }),
+                opened: (0, [simd.splat_f64s(f64::INFINITY); 2]),
                 reach: by_lane(simd, queries, |query| query.reach),
                 core: by_lane(simd, queries, |query| facts.cores[query.point as usize]),
                 cover: by_lane(simd, queries, |query| facts.covers[query.point as usize]),
@@ -130,8 +147,15 @@ impl WithFold for Task<'_> {
 }
 
 /// The fields of [`Wanted`] by lane. Sites are given as the first, and the one after the last.
-struct UnbeatenSearch<'a, S: Simd> {
+struct UnbeatenSearch<'a, S: Simd, F> {
     unbeaten: &'a Unbeaten<'a>,
+    fold: F,
+    /// The coordinates of the level gates, if any lane has one, and the keys that they reach.
+    gates: Option<&'a [S::f64s]>,
+    gate_reach: S::f64s,
+    level_gate_row: S::f64s,
+    /// The node that was opened last, and upper bounds on the keys from the gates to its children.
+    opened: (u32, [S::f64s; 2]),
     reach: S::f64s,
     core: S::f64s,
     cover: S::f64s,
@@ -151,17 +175,23 @@ fn is_outside<S: Simd>(simd: S, sites: [u32; 2], [first, end]: [S::f64s; 2]) -> 
     )
 }
 
-impl<S: Simd> UnbeatenSearch<'_, S> {
+impl<S: Simd, F> UnbeatenSearch<'_, S, F> {
     /// Makes `keys` infinite in the lanes that need no edge to or from these points.
     #[inline(always)]
-    fn if_wanted(&self, simd: S, keys: S::f64s, summary: Summary) -> S::f64s {
+    fn if_wanted(&self, simd: S, [keys, from_gate]: [S::f64s; 2], summary: Summary) -> S::f64s {
         let least_core = simd.splat_f64s(summary.least_core);
         let is_uncovered = simd.or_m64s(
             simd.less_than_or_equal_f64s(self.core, simd.splat_f64s(summary.greatest_cover)),
             is_outside(simd, summary.sites, self.around_gate),
         );
-        let is_early =
-            simd.less_than_or_equal_f64s(simd.splat_f64s(summary.lowest_row.into()), self.gate_row);
+        let lowest_row = simd.splat_f64s(summary.lowest_row.into());
+        let is_target = simd.and_m64s(
+            simd.or_m64s(is_uncovered, simd.less_than_or_equal_f64s(lowest_row, self.gate_row)),
+            simd.or_m64s(
+                simd.less_than_f64s(self.gate_reach, from_gate),
+                simd.less_than_or_equal_f64s(lowest_row, self.level_gate_row),
+            ),
+        );
         let is_apart = simd.and_m64s(
             simd.less_than_f64s(least_core, self.core),
             is_outside(simd, summary.sites, self.around_anchor),
@@ -170,27 +200,40 @@ impl<S: Simd> UnbeatenSearch<'_, S> {
             simd.less_than_f64s(least_core, self.cover),
             simd.less_than_or_equal_f64s(keys, self.tie_reach),
         );
-        let is_wanted =
-            simd.or_m64s(simd.or_m64s(is_uncovered, is_early), simd.or_m64s(is_apart, is_tied));
+        let is_wanted = simd.or_m64s(is_target, simd.or_m64s(is_apart, is_tied));
         simd.select_f64s(is_wanted, keys, simd.splat_f64s(f64::INFINITY))
     }
 }
 
-impl<S: Simd> Visitor<S> for UnbeatenSearch<'_, S> {
+impl<S: Simd, F: Fold> Visitor<S> for UnbeatenSearch<'_, S, F> {
     #[inline(always)]
     fn bound(&self) -> S::f64s {
         self.reach
     }
 
     #[inline(always)]
+    fn open(&mut self, simd: S, node: u32) {
+        if let Some(gates) = self.gates {
+            self.opened = (node, self.unbeaten.tree.child_ceilings(simd, self.fold, node, gates));
+        }
+    }
+
+    #[inline(always)]
     fn refine(&mut self, simd: S, node: u32, bounds: S::f64s) -> S::f64s {
-        self.if_wanted(simd, bounds, self.unbeaten.summaries[node as usize])
+        let from_gate = self.opened.1[usize::from(node > self.opened.0)];
+        self.if_wanted(simd, [bounds, from_gate], self.unbeaten.summaries[node as usize])
     }
 
     #[inline(always)]
     fn leaf(&mut self, simd: S, block: usize, keys: [S::f64s; BLOCK]) {
-        for (point, keys) in self.unbeaten.tree.blocks.span(block).zip(keys) {
-            let keys = self.if_wanted(simd, keys, self.unbeaten.facts.of(point));
+        let blocks = &self.unbeaten.tree.blocks;
+        let from_gate = match self.gates {
+            Some(gates) => blocks.keys_to_packet(simd, self.fold, block, gates),
+            None => keys,
+        };
+        for (at, point) in blocks.span(block).enumerate() {
+            let keys =
+                self.if_wanted(simd, [keys[at], from_gate[at]], self.unbeaten.facts.of(point));
             if !any_within(simd, keys, self.reach) {
                 continue;
             }
