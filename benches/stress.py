@@ -26,7 +26,7 @@ def latency(name, call):
     def report(stage, done=0, total=0):
         ticks.append((time.perf_counter(), stage))
 
-    _resources.Resources = lambda threads, _: Resources(threads, report)
+    _resources.Resources = lambda threads, _, *rest: Resources(threads, report, *rest)
     signal.signal(signal.SIGALRM, lambda *_: report(ticks[-1][1]))
     signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
     result = call()

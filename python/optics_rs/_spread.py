@@ -21,8 +21,8 @@ NARROW = 16
 #: The job of two such blocks takes some seconds, which hides the scheduler and their transfer.
 _BLOCK_BYTES, _BLOCK_ROWS = 2**28, 2**17
 
-#: A worker's memory holds this many blocks for each thread. Dask fills 60 % of it before it spills, and
-#: does not count the five or so that a task, a transfer and a spill have in hand at one time.
+#: A worker's memory holds this many blocks for each thread. Dask fills 60 % of it before it spills,
+#: and does not count the five or so that a task, a transfer and a spill have in hand at one time.
 _BLOCKS_IN_MEMORY = 30
 
 #: How often work is submitted again after rows that were sent from here are lost.
