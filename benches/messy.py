@@ -16,7 +16,7 @@ from datasets import SHAPES, mixture
 from optics_rs import OPTICS
 
 #: The seeds whose tables had the highest ratios at some time.
-WORST = [7, 9, 20, 68, 91, 107, 118]
+WORST = [7, 9, 20, 68, 91, 107, 118, 150, 182, 199]
 
 
 class Table(NamedTuple):
