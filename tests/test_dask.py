@@ -134,6 +134,7 @@ def test_a_dask_array_serves_any_clustering(client, never_gathered):
     new, there = X[::9] * 1.02, da.from_array(X, (333, 7))
     spread, local = both(AutoOPTICS(metric="cosine"), client, X, there)
     assert_same(answers(spread), answers(local))
+    assert_array_equal(spread.clustering_.significances, local.clustering_.significances)
     with run_on(client):
         score = validity_score(there, local.labels_)
     assert score == pytest.approx(validity_score(X, local.labels_))
