@@ -78,6 +78,14 @@ def embeddings(rng, rows, columns):
     return X
 
 
+def near_copies(rng, rows, columns):
+    """Embeddings, of which a third are another row with a little noise."""
+    X = embeddings(rng, rows, columns)
+    copies = X[: rows // 3]
+    copies[:] = X[rng.integers(len(copies), rows, len(copies))] + 1e-4 * copies
+    return X
+
+
 def separate(rng, rows, columns):
     """Gaussians of about 2,500 rows each in float32, so far apart that most pairs are skipped."""
     centres = rng.standard_normal((rows // 2500 + 1, columns), np.float32)
@@ -119,6 +127,7 @@ SHAPES = {
     "categories": categories,
     "clumps": clumps,
     "embeddings": embeddings,
+    "near_copies": near_copies,
     "separate": separate,
     "flung": flung,
     "one_hot": one_hot,

@@ -129,6 +129,11 @@ def in_box(X, min_samples, boxsize):
     return fit(X, min_samples=min_samples, metric_params={"boxsize": boxsize})
 
 
+@labels_of("labels_")
+def approximate_fit(X, **params):
+    return fit(X, recall=0.95, **params)
+
+
 def unlimited_fit(X, max_eps, **params):
     return fit(X, **params)
 

@@ -114,6 +114,10 @@ GROUPS = {
         cell("flung:3e4:20", (jobs.fit, 3, "normal:3e4:20"), TWO_PRODUCTS),
         cell("one_hot:3e4:200", (jobs.fit, 3, "normal:3e4:198"), TWO_PRODUCTS),
     ],
+    "recall_hard": [
+        wide(data, (jobs.fit, 1.3), job=jobs.approximate_fit, metric="cosine")
+        for data in ["normal:21e3:384", "normal:5e4:384", "near_copies:5e4:384", "sorted:5e4:384"]
+    ],
     "size": [
         cell("mixture:100:2", (jobs.validation, None), (jobs.sklearn_optics, 0.5)),
         cell("mixture:1e3:2", TREE),

@@ -29,7 +29,7 @@ LENGTHS = [10, 12, 15, 20, 25, 30, 40, 60]
 RECALLS = [0.95, 0.99]
 
 #: From this many rows, the exact fit is left out.
-MOST_EXACT = 200_000
+MOST_EXACT = 250_000
 
 #: Its recall is measured on this many rows.
 SAMPLE = 2000
@@ -89,10 +89,11 @@ def speed(name, X, lengths):
     peers = timed(lambda: Timed(0), lambda _: peer_graphs(X, lengths)).summary
     for recall in RECALLS:
         ours = timed(partial(fit, X, recall), facts)
-        seconds, reached = next((peer for peer in peers if peer[1] >= recall), peers[-1])
         fields = [name, recall, f"{ours.summary[0]:.3f}", f"{ours.seconds:.3g}"]
         fields.append(f"{ours.peak / X.nbytes:.2f}")
-        fields.append(f"{ours.seconds / seconds:.2f} ({seconds:.3g} s for {reached:.3f})")
+        for least in (recall, ours.summary[0]):
+            seconds, reached = next((peer for peer in peers if peer[1] >= least), peers[-1])
+            fields.append(f"{ours.seconds / seconds:.2f} ({seconds:.3g} s for {reached:.3f})")
         if exact:
             fields.append(f"{ours.seconds / exact.seconds:.2f}")
             fields += [f"{error:.2%}" for error in np.divide(ours.summary, exact.summary)[1:] - 1]
@@ -122,7 +123,8 @@ def main(names=DATA, lengths=LENGTHS):
     loaded = {name: datasets.load(name, np.float32) for name in names}
     loaded = {name: X for name, X in loaded.items() if X is not None}
     print("\n| data | recall | `recall_` | s | peak, of the input | of pynndescent's time ", end="")
-    print("| of the exact fit's | core distances | tree's weight |\n|---" + "|--:" * 8 + "|")
+    print("| the same, at `recall_` | of the exact fit's | core distances | tree's weight |")
+    print("|---" + "|--:" * 9 + "|")
     for name, X in loaded.items():
         speed(name, X, lengths)
     print("\n| data | HDBSCAN\\* at 0.98 | exact | `AutoOPTICS` at 0.98 | exact | EVoC ", end="")
