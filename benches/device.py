@@ -23,19 +23,15 @@ from optics_rs._resources import threads
 
 def resident():
     """The bytes of the process, without the pages of mapped files. Needs Linux."""
-    sizes = Path("/proc/self/smaps").read_text()
-    return 1024 * sum(map(int, re.findall(r"Anonymous:\s*(\d+)", sizes)))
+    return 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def watched(X, metric):
     """Returns the model, and the time, stage, share done and memory at each report of progress."""
-    reports, start, memory = [], time.perf_counter(), [0, 0]
+    reports, start = [], time.perf_counter()
 
     def report(stage, done, total):
-        now = time.perf_counter() - start
-        if now > memory[0] or stage != reports[-1][1]:
-            memory[:] = now + 1, resident()
-        reports.append((now, stage, done / max(total, 1), memory[1]))
+        reports.append((time.perf_counter() - start, stage, done / max(total, 1), resident()))
 
     @contextmanager
     def resources(n_jobs, _):
@@ -57,7 +53,8 @@ def describe(reports, X):
     at = joining[min(np.searchsorted(shares[joining], 0.1), len(joining) - 1)]
     forecast = (times[at] - times[joining[0]]) / shares[at] / spans["neighbours"]
     print(f"The peak is {(sizes.max() - sizes[0]) / X.nbytes:.2f} of the input.", end=" ")
-    print(f"Reports, and so Ctrl-C, wait at most {np.diff(times[:-1]).max():.2f} s.", end=" ")
+    waits = np.diff(times[:-1])
+    print(f"Reports, and so Ctrl-C, wait at most {waits.max():.2f} s ({stages[waits.argmax()]}).")
     print(f"A tenth into the search, the bar forecasts {forecast:.2f} of its time.", flush=True)
 
 

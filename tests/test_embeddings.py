@@ -12,7 +12,7 @@ from samples import embeddings, hard_embeddings
 from scipy.spatial.distance import cdist
 from twin import assert_same_fit, assert_same_order, walk
 
-from optics_rs import HDBSCAN, OPTICS, AutoOPTICS, DeLiClu
+from optics_rs import HDBSCAN, OPTICS, AutoOPTICS, DeLiClu, _resources
 
 TYPES = [np.float32, np.float16, np.uint8, np.int8]
 HARD = hard_embeddings(900, 140)
@@ -81,3 +81,34 @@ def test_a_model_refers_to_a_memory_map_only_if_asked(make, tmp_path):
     for model in (shared, restored):
         assert_same_fit(model, copied)
         assert_array_equal(model.predict(X[:90] * 1.01), copied.predict(X[:90] * 1.01))
+
+
+def test_progress_counts_only_the_pairs_that_are_searched(monkeypatch):
+    def total(rows):
+        totals, plain = {}, _resources.Resources
+
+        def report(stage, _, total):
+            totals[stage] = total
+
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                _resources, "Resources", lambda *given: plain(*given)._replace(report=report)
+            )
+            OPTICS().fit(rows)
+        return totals["neighbours"]
+
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(9000, 200))
+    far_groups = noise + 100 * rng.normal(size=(30, 200)).repeat(300, axis=0)
+    assert total(far_groups) < total(noise) / 2
+
+
+def test_clumps_with_tiles_of_their_own_give_the_textbook_result():
+    rng = np.random.default_rng(0)
+    clumps = rng.integers(-9, 9, (50, 130)).repeat(rng.integers(2, 160, 50), axis=0)
+    clumps += rng.random(clumps.shape) < 0.02
+    X = rng.permutation(np.r_[clumps, rng.integers(-9, 9, (40, 130))]).astype(float)
+    # These products are exact, as the values are small whole numbers.
+    lengths = np.square(X).sum(axis=1)
+    distances = np.sqrt(lengths + lengths[:, None] - 2 * X @ X.T)
+    assert_same_order(OPTICS().fit(X), walk(distances, 5))

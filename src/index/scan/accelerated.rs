@@ -128,8 +128,7 @@ impl Offload<'_> {
         let Self { join, near, workers, .. } = *self;
         let [first, second] = pair;
         let far_from = |own: usize| second.tiles.start.max(own + near)..second.tiles.end;
-        let jobs: usize = first.tiles.clone().map(|own| far_from(own).len()).sum();
-        if jobs == 0 || join.budget.is_exceeded() {
+        if far_from(first.tiles.start).is_empty() || join.budget.is_exceeded() {
             return Ok(());
         }
         let each = join.sifter.density.typical_size.saturating_mul(2).saturating_add(32);
@@ -156,7 +155,7 @@ impl Offload<'_> {
         for (hits, pair) in found.iter().zip([pair, [second, first]]).take(sides) {
             self.take_in(hits, pair, scratch)?;
         }
-        workers.advance(jobs)
+        workers.advance(first.tiles.clone().map(|own| join.work(own, far_from(own))).sum())
     }
 
     fn take_in(

@@ -105,6 +105,7 @@ fn nearest_to_centres(frames: &Frames, scanner: &Scanner, workers: &Workers) -> 
     memory::expect(tiles * (tiles + 2 * columns), size_of::<f32>())?;
     let centres: Vec<f64> = frames.balls.iter().flat_map(|ball| &ball.centre).copied().collect();
     let (all, mut nearest) = (Dense::new(&centres, columns)?, vec![0.0; tiles * tiles]);
+    workers.begin("gaps", tiles);
     let tasks = nearest.chunks_mut(TASK * tiles).zip(spans(tiles, TASK));
     workers.map_with(tasks, <(Batch, Found)>::default, |(batch, found), (nearest, own)| {
         for part in spans(tiles, scanner.most_rows()) {
@@ -117,7 +118,7 @@ fn nearest_to_centres(frames: &Frames, scanner: &Scanner, workers: &Workers) -> 
                 nearest[part.clone()].copy_from_slice(&found.row_floors);
             }
         }
-        Ok(())
+        workers.advance(own.len())
     })?;
     // A centre of zeros is no row, and has none of what such a row adds to its keys.
     for centre in (0..tiles).filter(|&at| all.row(at).iter().all(|&value| value == 0.0)) {

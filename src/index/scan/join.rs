@@ -160,6 +160,12 @@ impl<'a> Join<'a> {
         limits.extend(own.iter().map(|limit| f32::from_bits(limit.load(Relaxed))));
     }
 
+    /// The units of progress in the jobs of a tile with others. Tiles with a gap between them are nearly
+    /// always skipped, and so do not count.
+    pub fn work(&self, own: usize, others: Range<usize>) -> usize {
+        others.filter(|&other| self.scan().gap(own, other) == 0.0).count()
+    }
+
     /// Runs every job of the self-join.
     pub fn run_all(&self, workers: &Workers) -> Result<()> {
         let count = self.scan().tiling.count();
@@ -167,7 +173,7 @@ impl<'a> Join<'a> {
             workers.begin("neighbours", 16 * self.limits.len());
             return probes.search(0..count, 0..count, self, workers);
         }
-        workers.begin("neighbours", count * (count + 1) / 2);
+        workers.begin("neighbours", (0..count).map(|own| self.work(own, own..count)).sum());
         match workers.accelerator.zip(self.scan().frames()) {
             Some((device, frames)) => super::accelerated::run_all(self, device, frames, workers),
             None => self.run_within(count, workers),
@@ -197,7 +203,7 @@ impl<'a> Join<'a> {
         scratch.batch.set_points(self.scan().tiling.points(task.own));
         for other in task.others {
             self.run_job([task.own, other], &places[..scratch.batch.len()], scratch)?;
-            workers.advance(1)?;
+            workers.advance(self.work(task.own, other..other + 1))?;
         }
         Ok(())
     }
