@@ -53,7 +53,7 @@ impl Basins {
         let neighbourhoods = graph.counted as f64 / graph.neighbours.max(1) as f64;
         let chance = CHANCE * neighbourhoods.ln().max(1.0).sqrt();
         let contrast = |[a, b]: [&Region; 2], border: &Border| {
-            let spread = (a.spread + b.spread) / (a.points + b.points);
+            let spread = a.mean_spread(b);
             // A region not much larger than one list shows less than its depth suggests.
             let [own, other] = [a, b].map(|region| {
                 let lists = region.points / graph.neighbours.max(1) as f64;

@@ -19,10 +19,6 @@ const TIE: f64 = 1e-5;
 /// Tied distances would have no spread at all. This is that of a hundred dimensions.
 const LEAST_SPREAD: f64 = 0.01;
 
-/// Spreads are multiples of this, so that their sums are exact, and do not depend on how an index has
-/// numbered the points.
-const SPREAD_STEP: f64 = 1.0 / (1 << 22) as f64;
-
 /// A link is as high as its length, plus this many errors. So only a point's nearest five or so
 /// pass at its own height, and a gap shows even where the lists reach across it.
 const GAP_ERRORS: f64 = 2.0;
@@ -117,8 +113,7 @@ fn spread(distances: &[f64]) -> f64 {
     let nearer = distances.iter().take_while(|&&distance| distance < last * (1.0 - TIE));
     let ratios = nearer.map(|distance| (last / distance).min(LARGEST_RATIO));
     let (product, count) = ratios.fold((1.0, 0), |(all, count), ratio| (all * ratio, count + 1));
-    let spread = (product.ln() / f64::from(count.max(1))).max(LEAST_SPREAD);
-    (spread / SPREAD_STEP).round() * SPREAD_STEP
+    (product.ln() / f64::from(count.max(1))).max(LEAST_SPREAD)
 }
 
 /// The value that this share of the `values` lies below. There must be some, and they are permuted.

@@ -11,6 +11,10 @@ use crate::runtime::{Workers, memory, spans};
 
 type Map<K> = hashbrown::HashMap<K, Border, foldhash::fast::FixedState>;
 
+/// Every spread is a whole multiple of this. So their sums are exact, and do not depend on how an index
+/// has numbered the points.
+const SPREAD_STEP: f64 = 1.0 / (1u64 << 60) as f64;
+
 #[derive(Clone, Copy)]
 pub(super) struct Region {
     /// The height of its lowest point.
@@ -19,13 +23,18 @@ pub(super) struct Region {
     pub bottom: u32,
     pub points: f64,
     pub weight: f64,
-    /// The sum over its points.
-    pub spread: f64,
+    /// The sum over its points, in steps.
+    spread: u128,
 }
 
 impl Region {
     const EMPTY: Self =
-        Self { height: f64::INFINITY, bottom: NONE, points: 0.0, weight: 0.0, spread: 0.0 };
+        Self { height: f64::INFINITY, bottom: NONE, points: 0.0, weight: 0.0, spread: 0 };
+
+    /// That of the points of both regions.
+    pub fn mean_spread(&self, other: &Self) -> f64 {
+        (self.spread + other.spread) as f64 * SPREAD_STEP / (self.points + other.points)
+    }
 
     fn add(&mut self, other: &Self, rows: &[u32]) {
         let rank =
@@ -93,7 +102,8 @@ impl<'a> Regions<'a> {
         let mut regions = vec![Region::EMPTY; count];
         for (point, &part) in parts.iter().enumerate().filter(|&(_, &part)| part != NONE) {
             let (height, weight) = (heights.of_points[point], graph.weights[point]);
-            let (bottom, spread) = (point as u32, heights.spreads[point]);
+            let (bottom, spread) =
+                (point as u32, u128::from((heights.spreads[point] / SPREAD_STEP) as u64));
             let alone = Region { height, bottom, points: 1.0, weight, spread };
             regions[part as usize].add(&alone, graph.rows);
         }
