@@ -101,14 +101,20 @@ fn directions_that_differ_only_by_rounding_equal_the_scan() {
 }
 
 /// A scan lists every neighbour, so it loses where that is thousands, however badly a tree prunes.
+/// What a tree costs depends on the width of the vectors, and these rows are chosen for AVX2.
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn light_weights_make_the_planner_choose_the_tree() {
+    if !is_x86_feature_detected!("avx2") {
+        return;
+    }
+    let runtime = Runtime { instructions: optics_rs::Instructions::Avx2, ..Runtime::default() };
     let rng = &mut StdRng::seed_from_u64(0);
     let rows: Matrix = (0..20_000).map(|_| (0..16).map(|_| rng.random()).collect()).collect();
     let weights: Vec<f64> = rows.iter().map(|row| if row[0] < 0.01 { 1.0 } else { 1e-4 }).collect();
     let rows = Forms::new(&rows, 0.0);
     for (sample_weight, expected) in [(None, "coding"), (Some(&weights[..]), "neighbours")] {
-        let optics = Optics { sample_weight, ..Optics::new(30) };
+        let optics = Optics { sample_weight, runtime, ..Optics::new(30) };
         let (_, stages) = watch(optics, rows.dense().into(), &["coding", "neighbours"]);
         assert_eq!(stages.last(), Some(&expected));
     }
