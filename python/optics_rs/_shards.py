@@ -4,6 +4,7 @@ import hashlib
 import uuid
 from collections.abc import Callable
 from functools import partial
+from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,17 +78,20 @@ def _answer(describe: Callable[[Any], Source], request: bytes, *shards: Any) -> 
     """Runs on a worker, with the parts of one `_Shard` or two."""
     from distributed import get_worker
 
+    parts = list(batched(shards, len(_Shard._fields), strict=True))
+    blocks, names = [block for block, *_ in parts], [name for *_, name in parts]
+
     def opened(block: Block, common: bytes, own: bytes, name: str) -> tuple[_native.Shard, Source]:
         if name not in block.derived:
-            kept = next(filter(None, (other.visitor.get(name) for other in shards[::4])), None)
+            kept = next(filter(None, (other.visitor.get(name) for other in blocks)), None)
             index = kept or _native.Shard(common, own)
             block.derived.setdefault(name, (index, describe(block.rows)))
         found: tuple[_native.Shard, Source] = block.derived[name]
         return found
 
-    first, second = opened(*shards[:4]), opened(*shards[4:]) if shards[4:] else None
+    first, second = opened(*parts[0]), opened(*parts[1]) if parts[1:] else None
     if second:
-        shards[0].visitor, shards[4].visitor = {shards[7]: second[0]}, {shards[3]: first[0]}
+        blocks[0].visitor, blocks[1].visitor = {names[1]: second[0]}, {names[0]: first[0]}
     worker = get_worker()
     report = partial(_stop_if_cancelled, worker.state.tasks.get(worker.get_current_task()))
     return _native.answer(first, second, request, Resources(1, report))
